@@ -1,0 +1,1 @@
+"""Retinal vessel centerlines and widths from fundus photographs."""

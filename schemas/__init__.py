@@ -1,0 +1,1 @@
+"""The Arrow schemas of records and result tables, the settings, and the model file format."""
