@@ -19,7 +19,7 @@ class Settings:
     seed_spacing: int = 4
     """Distance between the lines that are searched for seeds."""
     tile_size: int = 128
-    """Side of the matched filter's tiles. It changes the speed, never the result."""
+    """Side of the matched filter's tiles with their halo. It changes the speed, never the result."""
 
     def __post_init__(self) -> None:
         if self.scale is not None and not 0.01 <= self.scale <= 8:
@@ -30,5 +30,5 @@ class Settings:
             raise ValueError(f"threshold must be between 0 and 1, not {self.threshold}")
         if self.seed_spacing < 1:
             raise ValueError(f"seed_spacing must be at least 1, not {self.seed_spacing}")
-        if self.tile_size < 16:
-            raise ValueError(f"tile_size must be at least 16, not {self.tile_size}")
+        if self.tile_size < 32:
+            raise ValueError(f"tile_size must be at least 32, not {self.tile_size}")

@@ -1,0 +1,1 @@
+"""Finds the field of view, the scale and the polarity, and makes the working image."""

@@ -1,0 +1,95 @@
+"""Chooses the working image's extent and scale from a thumbnail of the photograph."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from raypipe.actors.field.flattening import pedestal
+from raypipe.actors.field.outline import fill, find_outline
+from raypipe.actors.field.resampling import Frame, resample
+from raypipe.actors.field.survey import survey
+from raypipe.actors.lanes import WIDE
+from raypipe.schemas.settings import Settings
+
+MARGIN = 8  # px of zeros around the working image: the matched filter's reach
+DIAMETERS = (540, 1000)  # px: fields are resized into this range
+MOST_PIXELS = 40_000_000  # in a working image, which only a `scale` set by hand can reach
+_THUMBNAIL = 320  # px on the longer side
+_WIDEST_CALIBRE = 7.0  # working px
+_RIM = 1.0  # thumbnail px left out at the outline, where the field fades into the surround
+
+
+class Facts(NamedTuple):
+    """As in the `FIELD` record."""
+
+    polarity: str
+    x: float
+    y: float
+    diameter: float
+    area: float
+    exposure: float
+    flatness: float
+
+
+def find_field(pixels: np.ndarray, settings: Settings, zoom: float) -> tuple[Frame, np.ndarray, Facts]:
+    """The working image's frame, a mask of the field in it, and what was learned of the photograph."""
+    rows, columns = pixels.shape[:2]
+    shrink = min(_THUMBNAIL / max(rows, columns), 1)
+    corner = 0.5 / shrink - 0.5
+    small = Frame(corner, corner, shrink, max(round(rows * shrink), 1), max(round(columns * shrink), 1))
+    thumbnail = resample(pixels, small)
+    found = find_outline(thumbnail)
+    whole = np.array([(0, 0), (columns - 1, 0), (columns - 1, rows - 1), (0, rows - 1)], float)
+    outline = whole if found is None else small.to_photograph(found)
+    seen = fill(small.from_photograph(outline), thumbnail.shape[:2], 2 * (found is not None)).view(bool)
+    colours = thumbnail[::4, ::4][seen[::4, ::4]]
+    lines = survey(np.log(thumbnail[..., 1] + np.float32(pedestal(colours)[1])), seen, settings.polarity)
+
+    polygon = outline.astype(np.float32)
+    (x, y), radius = cv2.minEnclosingCircle(polygon)
+    diameter = max(rows, columns) if found is None else min(2 * radius, 1.1 * max(rows, columns))
+    scale = settings.scale or zoom * _working_scale(diameter, lines.calibre / shrink)
+    frame = _frame_around(outline, scale)
+    rim = 0 if found is None else _RIM * scale / shrink
+    inside = fill(frame.from_photograph(outline), (frame.rows, frame.columns), rim)
+    area = rows * columns if found is None else cv2.contourArea(polygon)
+    exposure = _exposure(colours, float(thumbnail.max()), pixels.dtype)
+    return (
+        frame,
+        inside,
+        Facts(lines.polarity, x, y, diameter, area, exposure, _flatness(pixels, small, seen)),
+    )
+
+
+def _working_scale(diameter: float, calibre: float) -> float:
+    smallest, largest = DIAMETERS
+    scale = min(
+        float(np.clip(diameter, smallest, largest)) / diameter, _WIDEST_CALIBRE / max(calibre, 1), 2.0
+    )
+    return 1.0 if 0.93 < scale < 1.07 else scale  # resampling would only blur
+
+
+def _frame_around(outline: np.ndarray, scale: float) -> Frame:
+    low, high = np.floor(outline.min(axis=0)), np.ceil(outline.max(axis=0))
+    columns, rows = (int(-(-((side * scale) + 2 * MARGIN + 2) // WIDE) * WIDE) for side in high - low)
+    if rows * columns > MOST_PIXELS:
+        raise ValueError(f"a scale of {scale} makes a working image of over {MOST_PIXELS:,} pixels")
+    left, top = (low - MARGIN / scale).tolist()
+    return Frame(left, top, scale, rows, columns)
+
+
+def _exposure(colours: np.ndarray, brightest: float, dtype: np.dtype) -> float:
+    """The mean over the field of 1 where green is well exposed, falling to 0 at black and at saturation."""
+    # Sixteen bits often hold 8, 10, 12 or 14.
+    white = (
+        255 if dtype == np.uint8 else next(2**bits - 1 for bits in (8, 10, 12, 14, 16) if brightest < 2**bits)
+    )
+    green = colours[:, 1] / white
+    return float(np.interp(green, (0.01, 0.15, 0.85, 0.99), (0, 1, 1, 0)).sum() / max(len(green), 1))
+
+
+def _flatness(pixels: np.ndarray, small: Frame, seen: np.ndarray) -> float:
+    x, y = small.to_photograph(4 * np.argwhere(seen[::4, ::4])[:, ::-1]).astype(int).T
+    values = np.atleast_3d(pixels)[y, x, (pixels.ndim - 2)]
+    return float(np.sort(np.bincount(values))[-2:].sum() / len(values)) if len(values) else 1.0

@@ -1,0 +1,54 @@
+"""The field of view: the part of a photograph that is not its flat surround."""
+
+import cv2
+import numpy as np
+
+from raypipe.actors.sampling import quantile
+
+_CORNER_SHARE = 0.04  # of each side: where the surround is sampled
+_CONTRAST_SHARES = (0.04, 0.2)  # of the step from surround to field: the outline's lowest and highest level
+_TEXT_SHARE = 0.03  # of the longest side: anything thinner is text or a notch
+_LEAST_AREA = 0.03  # of the image
+_LEAST_ROUNDNESS = 0.45  # area over that of the enclosing circle
+_LEAST_SOLIDITY = 0.97  # area over that of the convex hull
+
+
+def find_outline(thumbnail: np.ndarray) -> np.ndarray | None:
+    """The field's polygon as (n, 2) x and y, or None where the picture has no surround."""
+    rows, columns = thumbnail.shape[:2]
+    tall, wide = max(int(rows * _CORNER_SHARE), 1), max(int(columns * _CORNER_SHARE), 1)
+    corners = np.ix_(np.r_[:tall, -tall:0], np.r_[:wide, -wide:0])
+    surround = np.median(thumbnail[corners].reshape(-1, 4), axis=0)
+    red, green, blue, _ = cv2.split(cv2.absdiff(thumbnail, tuple(surround.tolist())))
+    contrast = cv2.max(cv2.max(red, green), blue)
+    lowest, highest = np.multiply(_CONTRAST_SHARES, quantile(contrast[::4, ::4], 0.9))
+    if not quantile(contrast[corners], 0.5) < highest / 2:
+        return None
+    level = np.clip(4 * quantile(contrast[corners], 0.75), lowest, highest)
+
+    size = int(_TEXT_SHARE * max(rows, columns)) | 1
+    field = cv2.morphologyEx(
+        (contrast > level).view(np.uint8), cv2.MORPH_OPEN, np.ones((size, size), np.uint8)
+    )
+    contours, _ = cv2.findContours(field, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    large = [contour for contour in contours if cv2.contourArea(contour) > _LEAST_AREA * field.size]
+    if not large:
+        return None
+    # Parts of the retina that are as dark, or as grey, as the surround leave bays: the hull closes them.
+    hull = cv2.convexHull(np.concatenate(large))
+    area = cv2.contourArea(hull)
+    if area < _LEAST_ROUNDNESS * np.pi * cv2.minEnclosingCircle(hull)[1] ** 2:
+        return None
+    outline = large[0] if cv2.contourArea(large[0]) > _LEAST_SOLIDITY * area else hull
+    return outline.reshape(-1, 2).astype(np.float64)
+
+
+def fill(outline: np.ndarray, shape: tuple[int, int], margin: float) -> np.ndarray:
+    """1 inside the polygon, less a margin in pixels; 0 elsewhere."""
+    mask = np.zeros(shape, np.uint8)
+    vertices = np.rint(outline * 16).astype(np.int32)
+    cv2.fillPoly(mask, [vertices], 1, shift=4)
+    if margin < 0.5:
+        return mask
+    size = 2 * round(margin) + 1
+    return cv2.erode(mask, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (size, size)), borderValue=0)

@@ -1,0 +1,34 @@
+import pyarrow as pa
+
+from raypipe.actors.field.flattening import flatten
+from raypipe.actors.field.framing import find_field
+from raypipe.actors.field.resampling import Frame, resample
+from raypipe.actors.stage import Records, Stage
+from raypipe.schemas.model import Model
+from raypipe.schemas.packing import pack, unpack
+from raypipe.schemas.records import CHANNELS, FIELD, GREEN
+from raypipe.schemas.settings import Settings
+
+
+class FieldStage(Stage):
+    needs = ("photograph",)
+    makes = ("field", "green", "channels")
+
+    def __init__(self, model: Model, settings: Settings, zoom: float = 1.0) -> None:
+        """Training passes `zoom`, a factor on the scale that is found."""
+        super().__init__(model, settings)
+        self._zoom = zoom
+
+    def __call__(self, records: Records) -> dict[str, pa.Table]:
+        pixels = unpack(records["photograph"], "pixels")
+        frame, inside, facts = find_field(pixels, self.settings, self._zoom)
+        flat = flatten(resample(pixels, frame), inside, facts.polarity)
+        return {
+            "field": pack(FIELD, **frame._asdict(), **facts._asdict(), spread=flat.spread),
+            "green": pack(GREEN, green=flat.green),
+            "channels": pack(CHANNELS, channels=flat.channels),
+        }
+
+
+def frame_of(field: pa.Table) -> Frame:
+    return Frame(*(unpack(field, name) for name in Frame._fields))

@@ -1,0 +1,1 @@
+"""Turns the verified traces into a graph of measured segments."""

@@ -1,0 +1,43 @@
+"""Carries traces from the working image to the photograph, and settles their centres and widths there."""
+
+import numpy as np
+
+from raypipe.actors.field.resampling import Frame
+from raypipe.actors.geometry.graph import Graph
+from raypipe.actors.geometry.widths import measure_widths
+from raypipe.actors.traces import TX, TY, WIDTH, Traces, X, Y, orient, smooth
+
+_THINNEST = 2.0  # px: the optics and the pixels make even a hairline about this wide
+_MOST_SHIFT = 0.5  # working px; a profile that asks for more shows something besides the vessel
+
+
+def centre_and_measure(
+    pixels: np.ndarray, traces: Traces, graph: Graph, frame: Frame, polarity: str
+) -> tuple[Traces, np.ndarray]:
+    """The traces in the photograph's pixels, and each point's width at half depth."""
+    points = traces.points.copy()
+    inner = np.ones(len(points), bool)
+    inner[traces.ends()] = False
+    for axis in (X, Y):
+        points[inner, axis] = (0.75 * smooth(traces, points[:, axis], 1) + 0.25 * points[:, axis])[inner]
+    points[:, :2] = frame.to_photograph(points[:, :2])
+    painted = points[:, WIDTH] / frame.scale
+    points[:, WIDTH] = np.hypot(smooth(traces, painted, 4), _THINNEST * max(0.5 / frame.scale, 1))
+    traces = orient(Traces(traces.offsets, points))
+    widths, shifts = measure_widths(pixels, traces, polarity)
+
+    # At a junction the profile runs down the other vessel.
+    at_junction = np.zeros(len(points), bool)
+    segment_ends = Traces(graph.offsets, points).ends()
+    at_junction[graph.indices[segment_ends][graph.nodes.ravel() < len(graph.junctions)]] = True
+    spoilt = smooth(traces, at_junction, 2) > 0
+    widths[spoilt] = shifts[spoilt] = np.nan
+    shifts[np.abs(shifts) > _MOST_SHIFT / frame.scale + 0.1 * points[:, WIDTH]] = np.nan
+    shifts = np.nan_to_num(smooth(traces, shifts, 1))
+    widths = smooth(traces, widths, 1)
+
+    points[:, X] -= shifts * points[:, TY]
+    points[:, Y] += shifts * points[:, TX]
+    widths = np.where(np.isnan(widths), points[:, WIDTH], widths)
+    points[:, WIDTH] = painted
+    return orient(traces), widths

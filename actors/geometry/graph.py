@@ -1,0 +1,92 @@
+"""Cuts traces where they meet, into segments that run from node to node."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
+
+from raypipe.actors.canvas import NONE, draw
+from raypipe.actors.traces import TX, TY, Traces, offsets_of
+
+_SAME_NODE = 3.0  # px between contacts
+_STUB = 3  # points: a shorter overshoot past a junction is no branch
+_SCRAP = 7  # points: a shorter trace that touches no other is dropped
+_OPPOSITE = -0.5  # cosine between two branches that are one vessel
+
+
+class Graph(NamedTuple):
+    indices: np.ndarray  # of the traces' points, segment after segment
+    offsets: np.ndarray  # of the segments, in `indices`
+    nodes: np.ndarray  # (segments, 2); the junctions come first, and the free ends after them
+    vessels: np.ndarray  # (segments,)
+    junctions: np.ndarray  # (junctions, 2) x and y
+    crossings: np.ndarray  # (junctions,) bool
+
+
+def build_graph(traces: Traces, shape: tuple[int, int]) -> Graph:
+    canvas = draw(traces, shape)
+    cuts, nodes, places = _contacts(traces.points, canvas.met, canvas.owners)
+    owners = canvas.owners[cuts]
+    first, last = traces.offsets[:-1].copy(), traces.offsets[1:] - 1
+
+    # A trace gives a node an arm on each side where it runs on for more than a stub.
+    follows = np.append(False, owners[1:] == owners[:-1])[: len(cuts)]
+    before = follows | (cuts - first[owners] >= _STUB)
+    after = np.roll(follows, -1) | (last[owners] - cuts >= _STUB)
+    is_junction = np.bincount(nodes, before + after.astype(int), len(places)) >= 3
+    real = is_junction[nodes]
+    cuts, owners, before, after = (part[real] for part in (cuts, owners, before, after))
+    nodes, places = (np.cumsum(is_junction) - 1)[nodes[real]], places[is_junction]
+    first[owners[~before]], last[owners[~after]] = cuts[~before], cuts[~after]
+
+    kept = traces.counts() >= _SCRAP
+    kept[owners] = True
+    bounds = np.unique(np.concatenate([first[kept], last[kept], cuts]))
+    within = canvas.owners[bounds[:-1]] == canvas.owners[bounds[1:]]
+    ends = np.column_stack([bounds[:-1], bounds[1:]])[within]
+    node_at = np.full(len(traces.points), NONE)
+    node_at[cuts] = nodes
+    end_nodes = node_at[ends]
+    free = end_nodes == NONE
+    end_nodes[free] = len(places) + np.arange(free.sum())
+
+    counts = ends[:, 1] - ends[:, 0] + 1
+    offsets = offsets_of(counts)
+    indices = np.arange(offsets[-1]) + np.repeat(ends[:, 0] - offsets[:-1], counts)
+    passing = np.bincount(nodes, before & after, len(places))
+    stopping = before != after
+    joined, at = _opposite_pairs(traces.points[cuts[stopping]], after[stopping], nodes[stopping])
+    crossings = passing + np.bincount(at, minlength=len(places)) >= 2
+    vessels = _components(owners[stopping][joined[crossings[at]]], len(first))[canvas.owners[ends[:, 0]]]
+    return Graph(indices, offsets, end_nodes, np.unique(vessels, return_inverse=True)[1], places, crossings)
+
+
+def _contacts(points: np.ndarray, met: np.ndarray, owners: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Where to cut, in order; the node of each cut; and the nodes' positions."""
+    touching = np.flatnonzero(met != NONE)
+    xy = points[touching, :2]
+    close = KDTree(xy).query_pairs(_SAME_NODE, output_type="ndarray")
+    partners = np.column_stack([np.arange(len(touching)), np.searchsorted(touching, met[touching])])
+    nodes = _components(np.concatenate([close, partners]), len(touching))
+    places = np.column_stack([np.bincount(nodes, axis) / np.bincount(nodes) for axis in xy.T])
+    nearest_first = np.argsort(((xy - places[nodes]) ** 2).sum(axis=1), kind="stable")
+    visits = nodes.astype(np.int64) * len(owners) + owners[touching]
+    chosen = np.sort(nearest_first[np.unique(visits[nearest_first], return_index=True)[1]])
+    return touching[chosen], nodes[chosen], places
+
+
+def _opposite_pairs(
+    ends: np.ndarray, leaving: np.ndarray, nodes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The pairs of trace ends that leave one node in opposite directions, and their nodes."""
+    order = np.argsort(nodes, kind="stable")
+    pairs = np.column_stack([order[:-1], order[1:]])[np.diff(nodes[order]) == 0]
+    outward = ends[:, TX : TY + 1] * np.where(leaving, 1, -1)[:, None]
+    pairs = pairs[outward[pairs].prod(axis=1).sum(axis=1) < _OPPOSITE]
+    return pairs, nodes[pairs[:, 0]]
+
+
+def _components(pairs: np.ndarray, count: int) -> np.ndarray:
+    return connected_components(coo_array((np.ones(len(pairs)), pairs.T), (count, count)), directed=False)[1]

@@ -1,0 +1,88 @@
+"""The result tables of one image."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from raypipe.actors.geometry.graph import Graph
+from raypipe.actors.geometry.quality import grade
+from raypipe.actors.traces import LRV, RIDGE_DISTANCE, SCORE, TX, TY, WIDTH, Traces, X, Y, steps
+from raypipe.schemas.tables import JUNCTIONS, POINTS, SEGMENTS, SUMMARY
+
+
+def tabulate(traces: Traces, widths: np.ndarray, graph: Graph, shape: tuple[int, ...]) -> dict[str, pa.Table]:
+    segments = Traces(graph.offsets, traces.points.take(graph.indices, axis=0))
+    points, widths, owners, counts = (
+        segments.points,
+        widths[graph.indices],
+        segments.owners(),
+        segments.counts(),
+    )
+    at_junction = graph.nodes.ravel() < len(graph.junctions)
+    points[segments.ends()[at_junction], :2] = graph.junctions[graph.nodes.ravel()[at_junction]]
+    corner = shape[1] - 1, shape[0] - 1
+    points[:, :2] = points[:, :2].clip(0, corner)
+    junctions = graph.junctions.clip(0, corner)
+
+    # Positive floats sort as their bits do.
+    ranked = (
+        np.sort(owners.astype(np.int64) << 32 | widths.view(np.uint32)).astype(np.uint32).view(np.float32)
+    )
+    medians = (ranked[graph.offsets[:-1] + (counts - 1) // 2] + ranked[graph.offsets[:-1] + counts // 2]) / 2
+    return {
+        "points": _table(
+            POINTS,
+            segment=owners,
+            x=points[:, X],
+            y=points[:, Y],
+            direction=np.arctan2(points[:, TY], points[:, TX]),
+            width=widths,
+            mask_width=points[:, WIDTH],
+            lrv=points[:, LRV],
+            ridge_distance=points[:, RIDGE_DISTANCE],
+            score=points[:, SCORE].clip(0, 1),
+        ),
+        "segments": _table(
+            SEGMENTS,
+            segment=np.arange(len(counts)),
+            vessel=graph.vessels,
+            start_node=graph.nodes[:, 0],
+            end_node=graph.nodes[:, 1],
+            length=segments.sums(steps(segments)),
+            width=medians,
+            score=segments.sums(points[:, SCORE]) / counts,
+        ),
+        "junctions": _table(
+            JUNCTIONS,
+            node=np.arange(len(junctions)),
+            x=junctions[:, 0],
+            y=junctions[:, 1],
+            kind=np.where(graph.crossings, "crossing", "bifurcation"),
+        ),
+    }
+
+
+def summarise(
+    shape: tuple[int, ...], field: pa.Table, traces: Traces, widths: np.ndarray, segments: pa.Table
+) -> pa.Table:
+    facts = field.to_pylist()[0]
+    length = float(segments["length"].to_numpy().sum())
+    row = {f"field_{name}": facts[name] for name in ("x", "y", "diameter", "area")}
+    row |= {"rows": shape[0], "columns": shape[1], "scale": facts["scale"], "polarity": facts["polarity"]}
+    return pa.Table.from_pylist(
+        [row | {"vessel_length": length} | grade(facts, traces, length)._asdict()], SUMMARY
+    )
+
+
+def _table(schema: pa.Schema, **columns: Any) -> pa.Table:
+    arrays = [
+        pa.array(
+            columns[field.name]
+            if field.type == pa.string()
+            else columns[field.name].astype(field.type.to_pandas_dtype()),
+            field.type,
+        )
+        for field in schema
+    ]
+    return pa.Table.from_arrays(arrays, schema=schema)

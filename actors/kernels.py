@@ -1,0 +1,59 @@
+"""How numba kernels are compiled and where they are cached."""
+
+import functools
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+import platformdirs
+
+# Kernels fill arrays that their wrappers allocate. Without numba's runtime they count no references,
+# which makes small helpers free to call and shortens compilation.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}, "_nrt": False}
+_PACKAGE = Path(__file__).parent
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function that Python calls, and keep the machine code on disk."""
+    compiled = numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(function)
+    theirs = numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = str(_cache_folder(Path(function.__code__.co_filename).parent))
+    try:
+        compiled.enable_caching()
+    finally:
+        numba.config.CACHE_DIR = theirs
+    return compiled
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """Compile a function that only kernels call."""
+    return numba.njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+
+
+def is_cached() -> bool:
+    """Whether `compile_kernels` has finished for this source."""
+    return _marker().exists()
+
+
+def mark_cached() -> None:
+    _marker().parent.mkdir(parents=True, exist_ok=True)
+    _marker().touch()
+
+
+def _marker() -> Path:
+    sources = sorted(_PACKAGE.rglob("*.py"))
+    stamps = [(str(path), path.stat().st_mtime) for path in sources]
+    return (
+        _cache_folder(_PACKAGE) / hashlib.sha256(repr((stamps, numba.__version__)).encode()).hexdigest()[:16]
+    )
+
+
+@functools.cache
+def _cache_folder(stage: Path) -> Path:
+    """Numba notices only changes in a kernel's own file, so the name covers all that it may inline."""
+    digest = hashlib.sha256(str(numba.config.BOUNDSCHECK).encode())
+    for source in sorted({*_PACKAGE.glob("*.py"), *stage.glob("*.py")}):
+        digest.update(source.read_bytes())
+    return Path(numba.config.CACHE_DIR or platformdirs.user_cache_dir("raypipe")) / digest.hexdigest()[:16]

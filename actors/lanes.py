@@ -1,0 +1,206 @@
+"""Short float32 vectors for kernels, where LLVM does not vectorise a loop by itself.
+
+A value of 4 lanes holds one pixel's channels, and one of 16 a run of pixels or features. They mix with
+numbers under + - * /. LLVM maps them to whatever registers the processor has. Indices are into the
+flattened, contiguous array, and are checked under NUMBA_BOUNDSCHECK=1.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+from raypipe.actors.kernels import inlined
+
+WIDE = 16
+Vector = Any  # what a value of `Lanes` is called in annotations
+_CONTRACT = ("contract",)
+
+
+class Lanes(types.Type):
+    def __init__(self, count: int) -> None:
+        self.count = count
+        super().__init__(f"float32x{count}")
+
+
+@register_model(Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: Lanes) -> None:
+        super().__init__(manager, lanes, ir.VectorType(ir.FloatType(), lanes.count))
+
+
+def _shuffle(builder: Any, first: Any, second: Any, order: list[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.VectorType(ir.IntType(32), len(order))(order))
+
+
+def _as_lanes(context: Any, builder: Any, value: Any, kind: Any, count: int) -> Any:
+    if isinstance(kind, Lanes):
+        return value
+    empty = ir.VectorType(ir.FloatType(), count)(ir.Undefined)
+    first = builder.insert_element(
+        empty, context.cast(builder, value, kind, types.float32), ir.IntType(32)(0)
+    )
+    return _shuffle(builder, first, empty, [0] * count)
+
+
+def _address(context: Any, builder: Any, signature: Any, values: Any, count: int) -> Any:
+    """Of `count` elements of the array that is the first argument, at the index that is the second."""
+    array = context.make_array(signature.args[0])(context, builder, values[0])
+    index = context.cast(builder, values[1], signature.args[1], types.intp)
+    if context.enable_boundscheck:
+        for end in (index, builder.add(index, index.type(count - 1))):
+            cgutils.do_boundscheck(context, builder, end, array.nitems)
+    element = context.get_data_type(signature.args[0].dtype)
+    return builder.bitcast(builder.gep(array.data, [index]), ir.VectorType(element, count).as_pointer())
+
+
+def _loader(count: int) -> Any:
+    @intrinsic
+    def load(typing: Any, array: Any, index: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            loaded = builder.load(_address(context, builder, signature, values, count), align=1)
+            if array.dtype != types.float32:
+                loaded = builder.uitofp(loaded, ir.VectorType(ir.FloatType(), count))
+            return builder.extract_element(loaded, ir.IntType(32)(0)) if count == 1 else loaded
+
+        if array.layout == "C" and array.dtype in (types.float32, types.uint8, types.uint16):
+            return (types.float32 if count == 1 else Lanes(count))(array, index), generate
+        return None
+
+    return load
+
+
+load1, load4, load16 = _loader(1), _loader(4), _loader(WIDE)
+
+
+@intrinsic
+def store(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.store(values[2], _address(context, builder, signature, values, lanes.count), align=4)
+
+    return (types.void(array, index, lanes), generate) if array.dtype == types.float32 else None
+
+
+def _packer(count: int) -> Any:
+    @intrinsic
+    def pack(typing: Any, numbers: Any) -> Any:
+        """From one number, or from a tuple of one for each lane."""
+
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            if not isinstance(numbers, types.BaseTuple):
+                return _as_lanes(context, builder, values[0], numbers, count)
+            lanes = ir.VectorType(ir.FloatType(), count)(ir.Undefined)
+            for at, number in enumerate(cgutils.unpack_tuple(builder, values[0], count)):
+                number = context.cast(builder, number, numbers[at], types.float32)
+                lanes = builder.insert_element(lanes, number, ir.IntType(32)(at))
+            return lanes
+
+        return Lanes(count)(numbers), generate
+
+    return pack
+
+
+lanes4, lanes16 = _packer(4), _packer(WIDE)
+
+
+@intrinsic
+def lane(typing: Any, lanes: Any, index: Any) -> Any:
+    return types.float32(lanes, types.intp), lambda context, builder, _, values: builder.extract_element(
+        *values
+    )
+
+
+@intrinsic
+def total(typing: Any, lanes: Any) -> Any:
+    """The sum of the lanes."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        sums, count = values[0], lanes.count
+        while count > 1:
+            count //= 2
+            halves = (_shuffle(builder, sums, sums, list(range(at, at + count))) for at in (0, count))
+            sums = builder.fadd(*halves)
+        return builder.extract_element(sums, ir.IntType(32)(0))
+
+    return types.float32(lanes), generate
+
+
+@intrinsic
+def interleave(typing: Any, a: Any, b: Any) -> Any:
+    """a0 b0 a1 b1 ..., in twice the lanes."""
+    order = [at + half for at in range(a.count) for half in (0, a.count)]
+    return Lanes(2 * a.count)(a, b), lambda context, builder, _, values: _shuffle(builder, *values, order)
+
+
+def _lanewise(kinds: tuple[Any, ...], operation: Callable[..., Any]) -> Any:
+    """The typing of an intrinsic that takes lanes or numbers and works on each lane alone."""
+    result = next(kind for kind in kinds if isinstance(kind, Lanes))
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        operands = zip(values, signature.args, strict=True)
+        return operation(builder, *(_as_lanes(context, builder, *pair, result.count) for pair in operands))
+
+    return result(*map(types.unliteral, kinds)), generate
+
+
+@intrinsic
+def where_less(typing: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    return _lanewise(
+        (a, b, then, otherwise),
+        lambda builder, a, b, x, y: builder.select(builder.fcmp_ordered("<", a, b), x, y),
+    )
+
+
+@intrinsic
+def root(typing: Any, a: Any) -> Any:
+    def operation(builder: Any, a: Any) -> Any:
+        kind = ir.FunctionType(a.type, [a.type])
+        return builder.call(
+            cgutils.get_or_insert_function(builder.module, kind, f"llvm.sqrt.v{a.type.count}f32"), [a]
+        )
+
+    return _lanewise((a,), operation)
+
+
+def _define_operator(instruction: str, *symbols: Any) -> None:
+    @intrinsic
+    def apply(typing: Any, a: Any, b: Any) -> Any:
+        return _lanewise((a, b), lambda builder, a, b: getattr(builder, instruction)(a, b, flags=_CONTRACT))
+
+    def choose(a, b):  # type: ignore[no-untyped-def]  # numba compares this signature with the lambda's
+        return (lambda a, b: apply(a, b)) if isinstance(a, Lanes) or isinstance(b, Lanes) else None
+
+    for symbol in symbols:
+        overload(symbol, jit_options={"forceinline": True, "_nrt": False})(choose)
+
+
+_define_operator("fadd", operator.add, operator.iadd)
+_define_operator("fsub", operator.sub, operator.isub)
+_define_operator("fmul", operator.mul, operator.imul)
+_define_operator("fdiv", operator.truediv)
+
+
+@inlined
+def larger(a: Vector, b: Vector) -> Vector:
+    return where_less(a, b, b, a)
+
+
+@inlined
+def smaller(a: Vector, b: Vector) -> Vector:
+    return where_less(a, b, a, b)
+
+
+@inlined
+def arctan2(y: Vector, x: Vector) -> Vector:
+    """To within 0.002 radians."""
+    size_x, size_y = larger(x, 0.0 - x), larger(y, 0.0 - y)
+    ratio = smaller(size_x, size_y) / (larger(size_x, size_y) + 1e-30)
+    angle = ratio * (math.pi / 4 + (1.0 - ratio) * (0.2447 + 0.0663 * ratio))
+    angle = where_less(size_x, size_y, math.pi / 2 - angle, angle)
+    angle = where_less(x, 0.0, math.pi - angle, angle)
+    return where_less(y, 0.0, 0.0 - angle, angle)

@@ -1,0 +1,1 @@
+"""Likelihood ratio vesselness (Sofka and Stewart, sections IV and V)."""

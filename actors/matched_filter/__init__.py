@@ -1,0 +1,1 @@
+"""Hessian-steered multiscale matched filtering (Sofka and Stewart, section III)."""

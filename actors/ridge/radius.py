@@ -1,0 +1,50 @@
+"""A vessel's radius from the normalised largest eigenvalue of the Hessian (section 2.2)."""
+
+import numpy as np
+
+from raypipe.actors.kernels import kernel
+from raypipe.actors.lanes import load1
+from raypipe.actors.scale_space import SIGMAS, STENCIL_VARIANCE, blur_in_turn, hessian
+from raypipe.actors.traces import X, Y
+
+RADIUS_SIGMAS = np.arange(0.5, 6.1, 0.5)
+# σ²·f″ peaks at σ = √2·w on a Gaussian profile of deviation w, as section 2.2 derives. Section 3 has the
+# factor on the other side, which would double every radius.
+RADII = RADIUS_SIGMAS / np.sqrt(2)
+
+
+def estimate_radius(levels: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each point, its index in `RADII` and the response there (equation 15). `levels` is the scale space."""
+    # Coarser scales come from every other pixel, where the stencil smooths four times as much.
+    variances = np.square(RADIUS_SIGMAS[len(SIGMAS) :]) / 4 - STENCIL_VARIANCE
+    known = (SIGMAS[-1] ** 2 - STENCIL_VARIANCE) / 4
+    coarse = blur_in_turn(
+        np.ascontiguousarray(levels[-1, ::2, ::2]), np.diff(variances, prepend=known).tolist()
+    )
+    coarse.flags.writeable = levels.flags.writeable
+    indices, responses = np.zeros(len(points), np.int64), np.full(len(points), -np.inf, np.float32)
+    _search(levels, 0, 1.0, points, indices, responses)
+    _search(coarse, len(SIGMAS), 0.5, points, indices, responses)
+    return indices, responses
+
+
+@kernel
+def _search(
+    levels: np.ndarray,
+    first: int,
+    scale: float,
+    points: np.ndarray,
+    indices: np.ndarray,
+    responses: np.ndarray,
+) -> None:
+    count, rows, columns = levels.shape
+    for index in range(len(points)):
+        column = min(max(int(points[index, X] * scale + 0.5), 1), columns - 2)
+        row = min(max(int(points[index, Y] * scale + 0.5), 1), rows - 2)
+        best, highest = indices[index], responses[index]
+        for level in range(count):
+            xx, xy, yy = hessian(load1, levels, (level * rows + row) * columns + column, columns)
+            largest = (xx + yy + np.sqrt((xx - yy) * (xx - yy) + np.float32(4) * xy * xy)) * np.float32(0.5)
+            response = np.float32((RADIUS_SIGMAS[first + level] * scale) ** 2) * largest
+            best, highest = (first + level if response > highest else best), max(response, highest)
+        indices[index], responses[index] = best, highest

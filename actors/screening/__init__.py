@@ -1,0 +1,1 @@
+"""A cheap first judgement that thins out, centres and rejoins the over-traced vessels."""

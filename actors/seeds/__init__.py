@@ -1,0 +1,1 @@
+"""Seed detection (Sofka and Stewart, section VII)."""

@@ -1,0 +1,15 @@
+import pyarrow as pa
+
+from raypipe.actors.seeds.minima import find_seeds
+from raypipe.actors.stage import Records, Stage
+from raypipe.schemas.packing import pack, unpack
+from raypipe.schemas.records import SEEDS
+
+
+class SeedStage(Stage):
+    needs = ("green",)
+    makes = ("seeds",)
+
+    def __call__(self, records: Records) -> dict[str, pa.Table]:
+        seeds = find_seeds(unpack(records["green"], "green"), self.settings.seed_spacing)
+        return {"seeds": pack(SEEDS, pixels=seeds)}

@@ -1,0 +1,1 @@
+"""Over-tracing from the seeds (Sofka and Stewart, section VII)."""

@@ -1,0 +1,1 @@
+"""Builds a model from photographs and their vessel labels."""

@@ -1,0 +1,197 @@
+"""Views: training photographs as other cameras, eyes and days might have shown them."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+import skimage.data
+
+from raypipe.actors.synthetic import PROFILES, Vessel, arc, render
+from raypipe.training.truth import NO_CENTERLINES, Centerlines
+
+Random = np.random.Generator
+_PLAIN_SHARE = 0.35  # of photographs are only mirrored or turned by right angles, which keeps their grain
+_NO_RETINA = ("brick", "camera", "chelsea", "grass", "page", "rocket")  # pictures that scikit-image ships
+
+
+class View(NamedTuple):
+    pixels: np.ndarray  # uint8 RGB
+    truth: Centerlines
+
+
+def vary(view: View, random: Random) -> tuple[View, float]:
+    """A new view, and a factor for its working scale."""
+    view = _mirror(view, random)
+    if random.random() < _PLAIN_SHARE:
+        return view, 1.0
+    if random.random() < 0.6:
+        view = _turn(view, random)
+    if random.random() < 0.12:
+        view = _crop(view, random)
+    pixels = view.pixels.astype(np.float32) / 255
+    for change, chance in _CHANGES:
+        if random.random() < chance:
+            pixels = change(pixels, random)
+    stored = _store(pixels * 255)
+    if random.random() < 0.25:
+        quality = [cv2.IMWRITE_JPEG_QUALITY, int(random.integers(20, 95))]
+        stored = cv2.imdecode(cv2.imencode(".jpg", stored, quality)[1], cv2.IMREAD_COLOR)
+    return View(stored, view.truth), float(np.exp(random.uniform(-0.35, 0.25)))
+
+
+def synthetic_view(random: Random) -> View:
+    """Clean vessels of any width and profile, on a plain background."""
+    side = int(random.integers(160, 400))
+    widest = random.uniform(3, 22)
+    vessels = [
+        Vessel(
+            arc(
+                tuple(random.uniform(0.1, 0.9, 2) * side),
+                random.uniform(0, 180),
+                side * random.uniform(0.6, 2),
+                random.normal(0, 0.004),
+            ),
+            random.uniform(max(2, widest / 5), widest) if index else widest,
+            random.uniform(0.1, 0.5),
+            random.choice(list(PROFILES)),
+        )
+        for index in range(random.integers(1, 7))
+    ]
+    grey = render((side, side), vessels, random.uniform(90, 200))
+    colour = (1, 1, 1) if random.random() < 0.5 else (random.uniform(1, 1.6), 1, random.uniform(0.2, 0.8))
+    grain = random.normal(0, random.choice([0, 1, 2, 4]), (side, side, random.choice([1, 3])))
+    xy = np.concatenate([vessel.path[1::4] for vessel in vessels])
+    tangents = np.concatenate([4 * np.gradient(vessel.path, axis=0)[1::4] for vessel in vessels])
+    widths = np.concatenate([np.full(len(vessel.path[1::4]), vessel.width) for vessel in vessels])
+    return View(_store(grey[..., None] * colour + grain), Centerlines(xy, tangents, widths))
+
+
+def empty_view(random: Random) -> View:
+    """Noise, or a picture of something else."""
+    if random.random() < 0.6:
+        picture = np.atleast_3d(getattr(skimage.data, random.choice(_NO_RETINA))())
+    else:
+        picture = 128 + random.uniform(3, 40) * _clouds((400, 400), random.uniform(1, 8), random)[..., None]
+    return vary(View(_store(picture * np.ones(3)), NO_CENTERLINES), random)[0]
+
+
+def _store(pixels: np.ndarray) -> np.ndarray:
+    return np.rint(pixels).clip(0, 255).astype(np.uint8)
+
+
+def _warp(view: View, affine: np.ndarray, size: tuple[int, int], interpolation: int) -> View:
+    pixels = cv2.warpAffine(
+        view.pixels,
+        affine,
+        size,
+        flags=interpolation,
+        borderMode=cv2.BORDER_CONSTANT,
+        borderValue=view.pixels[3, 3].tolist(),
+    )
+    return View(pixels, view.truth.transformed(affine))
+
+
+def _mirror(view: View, random: Random) -> View:
+    linear = np.eye(2)[random.permutation(2)] * random.choice([-1, 1], (2, 1))
+    extent = linear @ (np.array(view.pixels.shape[1::-1]) - 1)
+    size = (np.abs(extent).astype(int) + 1).tolist()
+    return _warp(view, np.column_stack([linear, np.maximum(-extent, 0)]), size, cv2.INTER_NEAREST)
+
+
+def _turn(view: View, random: Random) -> View:
+    rows, columns = view.pixels.shape[:2]
+    side = max(rows, columns)
+    affine = cv2.getRotationMatrix2D((columns / 2, rows / 2), random.uniform(0, 360), 1)
+    affine[:, 2] += (side - columns) / 2, (side - rows) / 2
+    return _warp(view, affine, (side, side), random.choice([cv2.INTER_LINEAR, cv2.INTER_CUBIC]))
+
+
+def _crop(view: View, random: Random) -> View:
+    size = np.array(view.pixels.shape[1::-1])
+    corner = np.rint(size * random.uniform(0.12, 0.28, 2))
+    return _warp(
+        view, np.column_stack([np.eye(2), -corner]), (size * 0.6).astype(int).tolist(), cv2.INTER_NEAREST
+    )
+
+
+def _clouds(shape: tuple[int, ...], size: float, random: Random) -> np.ndarray:
+    """Smooth noise of about unit spread, with features `size` px wide."""
+    coarse = random.standard_normal([int(side / size) + 2 for side in shape[:2]], np.float32)
+    return cv2.resize(coarse, shape[1::-1], interpolation=cv2.INTER_CUBIC)
+
+
+def _lesions(pixels: np.ndarray, random: Random) -> np.ndarray:
+    """Clusters of bright exudates or dark haemorrhages."""
+    unit = max(pixels.shape) / 600
+    where = _clouds(pixels.shape, 90 * unit, random).clip(-3, 1)
+    spots = _clouds(pixels.shape, random.uniform(4, 12) * unit, random) + 0.4 * _clouds(
+        pixels.shape, 3 * unit, random
+    )
+    patches = ((spots + where - random.uniform(1.8, 2.6)) * random.uniform(1, 3)).clip(0, 1)
+    tint = (0.15, 0.45, 0.25) if random.random() < 0.6 else (-0.1, -0.3, -0.2)
+    return pixels * (1 + patches[..., None] * np.float32(tint) * np.float32(random.uniform(0.4, 1.2)))
+
+
+def _lighting(pixels: np.ndarray, random: Random) -> np.ndarray:
+    return pixels * np.exp(0.25 * _clouds(pixels.shape, max(pixels.shape) / 2.5, random))[..., None]
+
+
+def _haze(pixels: np.ndarray, random: Random) -> np.ndarray:
+    veil = cv2.blur(pixels, (max(pixels.shape) // 20,) * 2)
+    return pixels + random.uniform(0.2, 0.65) * (veil - pixels) * (pixels.max(axis=2, keepdims=True) > 0.1)
+
+
+def _blur(pixels: np.ndarray, random: Random) -> np.ndarray:
+    return cv2.GaussianBlur(pixels, (0, 0), random.uniform(0.4, 1.3) * max(pixels.shape) / 700)
+
+
+def _sharpen(pixels: np.ndarray, random: Random) -> np.ndarray:
+    return pixels + random.uniform(0.3, 1.5) * (
+        pixels - cv2.GaussianBlur(pixels, (0, 0), random.uniform(1, 3))
+    )
+
+
+def _tone(pixels: np.ndarray, random: Random) -> np.ndarray:
+    gains = np.exp(random.normal(-0.1, 0.25) + random.normal(0, (0.15, 0.1, 0.4)))
+    return cv2.pow(pixels.clip(0, 1), float(np.exp(random.normal(0, 0.25)))) * gains.astype(np.float32)
+
+
+def _noise(pixels: np.ndarray, random: Random) -> np.ndarray:
+    grain = random.standard_normal((*pixels.shape[:2], random.choice([1, 3])), np.float32)
+    return pixels + grain * np.float32(random.uniform(0.003, 0.025) * pixels[::8, ::8, 1].mean() / 0.3)
+
+
+def _grey(pixels: np.ndarray, random: Random) -> np.ndarray:
+    grey = pixels[..., 1] if random.random() < 0.7 else pixels @ np.float32([0.3, 0.59, 0.11])
+    return cv2.merge([grey] * 3)
+
+
+def _drop_blue(pixels: np.ndarray, random: Random) -> np.ndarray:
+    """Scanning-laser cameras have a red and a green laser only."""
+    return pixels * np.float32([1, 1, 0])
+
+
+def _text(pixels: np.ndarray, random: Random) -> np.ndarray:
+    ink = np.zeros(pixels.shape[:2], np.uint8)
+    for _ in range(random.integers(1, 4)):
+        words = "".join(random.choice(list("ODSRL 0123456789-:/aemnptx"), 14))
+        corner = (random.uniform(0, 0.8, 2) * ink.shape[::-1]).astype(int).tolist()
+        size = random.uniform(0.4, 1.1) * max(ink.shape) / 600
+        cv2.putText(
+            ink, words, corner, int(random.integers(0, 3)), size, 255, int(random.integers(1, 3)), cv2.LINE_AA
+        )
+    return pixels + (random.choice([0, 1, 1]).item() - pixels) * (ink[..., None] / np.float32(255))
+
+
+_CHANGES = (
+    (_lesions, 0.25),
+    (_lighting, 0.4),
+    (_haze, 0.15),
+    (_blur, 0.2),
+    (_sharpen, 0.1),
+    (_tone, 0.7),
+    (_noise, 0.3),
+    (_drop_blue, 0.08),
+    (_grey, 0.18),
+    (_text, 0.1),
+)
