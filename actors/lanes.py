@@ -38,14 +38,15 @@ def _shuffle(builder: Any, first: Any, second: Any, order: list[int]) -> Any:
     return builder.shuffle_vector(first, second, ir.VectorType(ir.IntType(32), len(order))(order))
 
 
+def _repeat(builder: Any, number: Any, count: int) -> Any:
+    empty = ir.VectorType(number.type, count)(ir.Undefined)
+    return _shuffle(builder, builder.insert_element(empty, number, ir.IntType(32)(0)), empty, [0] * count)
+
+
 def _as_lanes(context: Any, builder: Any, value: Any, kind: Any, count: int) -> Any:
     if isinstance(kind, Lanes):
         return value
-    empty = ir.VectorType(ir.FloatType(), count)(ir.Undefined)
-    first = builder.insert_element(
-        empty, context.cast(builder, value, kind, types.float32), ir.IntType(32)(0)
-    )
-    return _shuffle(builder, first, empty, [0] * count)
+    return _repeat(builder, context.cast(builder, value, kind, types.float32), count)
 
 
 def _address(context: Any, builder: Any, signature: Any, values: Any, count: int) -> Any:
@@ -76,6 +77,30 @@ def _loader(count: int) -> Any:
 
 
 load1, load4, load16 = _loader(1), _loader(4), _loader(WIDE)
+
+
+@intrinsic
+def gather(
+    typing: Any, array: Any, offset: Any, columns: Any, column_step: Any, rows: Any, row_step: Any
+) -> Any:
+    """In each lane, the element at offset + column · column_step + row · row_step."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def whole(at: int) -> Any:
+            return builder.fptosi(values[at], ir.VectorType(ir.IntType(32), rows.count))
+
+        def repeated(at: int) -> Any:
+            return _repeat(builder, builder.trunc(values[at], ir.IntType(32)), rows.count)
+
+        indices = builder.add(builder.mul(whole(2), repeated(3)), builder.mul(whole(4), repeated(5)))
+        loaded = ir.VectorType(context.get_data_type(array.dtype), rows.count)(ir.Undefined)
+        for at in map(ir.IntType(32), range(rows.count)):
+            index = builder.add(values[1], builder.zext(builder.extract_element(indices, at), values[1].type))
+            element = builder.load(_address(context, builder, signature, (values[0], index), 1), align=1)
+            loaded = builder.insert_element(loaded, builder.extract_element(element, at.type(0)), at)
+        return loaded if array.dtype == types.float32 else builder.uitofp(loaded, values[2].type)
+
+    return rows(array, types.intp, columns, types.intp, rows, types.intp), generate
 
 
 @intrinsic
@@ -156,15 +181,15 @@ def where_less(typing: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     )
 
 
-@intrinsic
-def root(typing: Any, a: Any) -> Any:
+def _function(name: str) -> Any:
     def operation(builder: Any, a: Any) -> Any:
-        kind = ir.FunctionType(a.type, [a.type])
-        return builder.call(
-            cgutils.get_or_insert_function(builder.module, kind, f"llvm.sqrt.v{a.type.count}f32"), [a]
-        )
+        kind, symbol = ir.FunctionType(a.type, [a.type]), f"llvm.{name}.v{a.type.count}f32"
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, symbol), [a])
 
-    return _lanewise((a,), operation)
+    return intrinsic(lambda typing, a: _lanewise((a,), operation))
+
+
+root, floor = _function("sqrt"), _function("floor")
 
 
 def _define_operator(instruction: str, *symbols: Any) -> None:

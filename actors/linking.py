@@ -10,6 +10,7 @@ from raypipe.actors.traces import TX, TY, WIDTH, Traces, X, Y, orient, respace
 # A bridge costs its length in px, plus these for each px sideways, for 1 − cos(turn) and for the log of
 # the ratio of the widths.
 _SIDEWAYS_COST, _TURN_COST, _WIDTH_COST = 2.0, 10.0, 3.0
+_OVERSHOOT = 1  # px past the other trace, which moves a little when it is respaced
 _RAYS = np.radians([0, 20, -20, 45, -45, 75, -75])
 
 
@@ -22,19 +23,24 @@ def mend(traces: Traces, shape: tuple[int, int], gap: float, reach: int) -> Trac
 def bridge(traces: Traces, gap: float) -> Traces:
     """Join ends that face each other, cheapest first."""
     ends = traces.points[traces.ends()]
-    outward = ends[:, TX : TY + 1] * np.resize(np.float32([-1, 1]), len(ends))[:, None]
-    pairs = KDTree(ends[:, :2], balanced_tree=False).query_pairs(gap, output_type="ndarray")
+    inward = ends[:, TX : TY + 1].T / 2
+    inward[:, 1::2] *= -1
+    facts = np.vstack([ends[:, :2].T, inward, np.log(ends[:, WIDTH])])
+    pairs = KDTree(ends[:, :2], balanced_tree=False, compact_nodes=False).query_pairs(
+        gap, output_type="ndarray"
+    )
     a, b = pairs.T
-    (x, y), (tx, ty) = (ends[b, :2] - ends[a, :2]).T, ((outward[a] - outward[b]) / 2).T
-    straightness = np.maximum(np.hypot(tx, ty), 1e-6)  # the cosine of half the turn
+    x, y, tx, ty, widening = facts.take(b, axis=1) - facts.take(a, axis=1)
+    straightness = np.maximum(np.sqrt(tx * tx + ty * ty), 1e-6)  # the cosine of half the turn
     forward, sideways = (x * tx + y * ty) / straightness, np.abs(x * ty - y * tx) / straightness
     costs = (
         np.maximum(forward, -3 * forward)
         + _SIDEWAYS_COST * sideways
         + _TURN_COST * 2 * (1 - straightness**2)
-        + _WIDTH_COST * np.abs(np.log(ends[a, WIDTH] / ends[b, WIDTH]))
+        + _WIDTH_COST * np.abs(widening)
     )
-    order = np.lexsort((b, a, costs))[: np.count_nonzero(costs < gap)]
+    cheap = np.flatnonzero(costs < gap)
+    order = cheap[np.argsort(costs[cheap], kind="stable")]
     indices, offsets = np.empty(len(traces.points), np.int64), np.zeros_like(traces.offsets)
     far_ends, partners = np.arange(len(ends)) ^ 1, np.full(len(ends), NONE)
     count = _chain(traces.offsets, pairs[order], far_ends, partners, indices, offsets)
@@ -77,9 +83,12 @@ def run_on(traces: Traces, shape: tuple[int, int], reach: int) -> Traces:
     ends = traces.ends()
     tips = traces.points[ends]
     _aim(traces.points, ends, draw(traces, shape), reach, tips)
-    places = ends + np.resize([0, 1], len(ends))
     offsets = traces.offsets + 2 * np.arange(len(traces.offsets))
-    return respace(Traces(offsets, np.insert(traces.points, places, tips, axis=0)))
+    repeats = np.ones(len(traces.points), np.int64)
+    repeats[ends] = 2
+    longer = Traces(offsets, np.repeat(traces.points, repeats, axis=0))
+    longer.points[longer.ends()] = tips
+    return respace(longer)
 
 
 @kernel
@@ -96,7 +105,7 @@ def _aim(points: np.ndarray, ends: np.ndarray, canvas: Canvas, reach: int, tips:
                 continue
             cost = distance * (1 + 2 * angle * angle)
             if cost < cheapest and cost <= reach + points[other, WIDTH] / 2:
-                cheapest = cost
+                cheapest, distance = cost, distance + _OVERSHOOT * (distance > 0)
                 tips[end, X], tips[end, Y] = (
                     points[index, X] + distance * dx,
                     points[index, Y] + distance * dy,

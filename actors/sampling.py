@@ -3,39 +3,38 @@
 import numpy as np
 
 from raypipe.actors.kernels import inlined
-from raypipe.actors.lanes import Vector, load1, load4
-
-f32 = np.float32
+from raypipe.actors.lanes import Vector, floor, gather, where_less
 
 
 @inlined
-def cell(rows: int, columns: int, x: float, y: float) -> tuple[int, f32, f32]:
-    """The flat index of the pixel above and left of a position, and the position's offset from it."""
-    inside_x = min(max(f32(x), f32(0)), f32(columns - 1.001))
-    inside_y = min(max(f32(y), f32(0)), f32(rows - 1.001))
-    column, row = int(inside_x), int(inside_y)
-    return row * columns + column, inside_x - f32(column), inside_y - f32(row)
+def split(positions: Vector, size: int) -> tuple[Vector, Vector]:
+    """The pixels before positions along one axis, which all have a next one; and the way from there to it."""
+    last = np.float32(size - 1)
+    inside = where_less(0.0, positions, where_less(positions, last, positions, last), 0.0)
+    pixels = floor(where_less(inside, last, inside, max(size - 2, 0)))
+    return pixels, inside - pixels
 
 
 @inlined
-def sample(image: np.ndarray, x: float, y: float) -> f32:
-    rows, columns = image.shape
-    at, right, down = cell(rows, columns, x, y)
-    a, b = load1(image, at), load1(image, at + 1)
-    c, d = load1(image, at + columns), load1(image, at + columns + 1)
+def blend(a: Vector, b: Vector, c: Vector, d: Vector, right: Vector, down: Vector) -> Vector:
+    """Between `a` and `b` above, and `c` and `d` below."""
     top = a + right * (b - a)
     return top + down * (c + right * (d - c) - top)
 
 
 @inlined
-def sample_channels(image: np.ndarray, x: float, y: float) -> Vector:
-    """From an image of shape (rows, columns, 4)."""
-    rows, columns, _ = image.shape
-    at, right, down = cell(rows, columns, x, y)
-    a, b = load4(image, 4 * at), load4(image, 4 * at + 4)
-    c, d = load4(image, 4 * (at + columns)), load4(image, 4 * (at + columns) + 4)
-    top = a + right * (b - a)
-    return top + down * (c + right * (d - c) - top)
+def sample(image: np.ndarray, plane: int, shape: tuple[int, int, int], x: Vector, y: Vector) -> Vector:
+    """From a picture of `shape` (rows, columns, channels) whose first value has the flat index `plane`."""
+    rows, columns, channels = shape
+    (column, right), (row, down) = split(x, columns), split(y, rows)
+    across, below = channels * (columns > 1), channels * columns * (rows > 1)
+    a, b = (
+        gather(image, plane, column, across, row, below),
+        gather(image, plane + across, column, across, row, below),
+    )
+    c = gather(image, plane + below, column, across, row, below)
+    d = gather(image, plane + below + across, column, across, row, below)
+    return blend(a, b, c, d, right, down)
 
 
 def quantile(values: np.ndarray, share: float) -> float:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.ndimage import gaussian_filter1d
 from scipy.spatial import KDTree
 
 _FWHM_SIGMAS = 2 * np.sqrt(2 * np.log(2))
@@ -18,15 +19,12 @@ def _cylinder(u: np.ndarray) -> np.ndarray:
 
 
 def _reflex(u: np.ndarray) -> np.ndarray:
-    """A Gaussian with a bright stripe, stretched so that its outer half-depth points are 1 apart."""
-    grid = np.linspace(0, 3, 3001)
-    depth = _gaussian(grid) - 0.45 * _gaussian(4 * grid)
-    depth /= depth.max()
-    return np.interp(np.abs(u) * 2 * grid[depth >= 0.5][-1], grid, depth)
+    return _gaussian(1.3 * u) - 0.45 * _gaussian(5 * u)
 
 
-# Depth, at most 1, against the distance from the centre in full widths at half depth.
+# Depth against the distance from the centre, in about full widths at half depth; `render` makes it exact.
 PROFILES = {"gaussian": _gaussian, "cylinder": _cylinder, "reflex": _reflex}
+_ACROSS = np.linspace(-3, 3, 6001)
 
 
 class Vessel(NamedTuple):
@@ -44,12 +42,23 @@ def arc(centre: tuple[float, float], degrees: float, length: float, curvature: f
     return path - path[half] + centre
 
 
-def render(shape: tuple[int, int], vessels: Sequence[Vessel], background: float = 160.0) -> np.ndarray:
-    """A float grey image of dark vessels."""
+def render(
+    shape: tuple[int, int], vessels: Sequence[Vessel], background: float = 160.0, blur: float = 0.0
+) -> np.ndarray:
+    """A float grey image of dark vessels.
+
+    `blur` is the deviation in px of the optics and the pixels' own area. Widths hold after it.
+    """
     image = np.full(shape[0] * shape[1], background)
     xy = np.indices(shape)[::-1].reshape(2, -1).T
     for vessel in vessels:
         distances, _ = KDTree(vessel.path).query(xy, distance_upper_bound=2 * vessel.width + 1)
         near = np.isfinite(distances)
-        image[near] *= 1 - vessel.contrast * PROFILES[vessel.profile](distances[near] / vessel.width)
+        across = _ACROSS * vessel.width
+        depths = gaussian_filter1d(
+            PROFILES[vessel.profile](_ACROSS), max(blur / (across[1] - across[0]), 0.1)
+        )
+        depths /= depths.max()
+        stretch = vessel.width / 2 / across[depths >= 0.5][-1]
+        image[near] *= 1 - vessel.contrast * np.interp(distances[near], stretch * across, depths)
     return image.reshape(shape)

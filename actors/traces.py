@@ -32,7 +32,7 @@ class Traces(NamedTuple):
         return pack(TRACES, offsets=self.offsets, points=self.points)
 
     def counts(self) -> np.ndarray:
-        return np.diff(self.offsets)
+        return self.offsets[1:] - self.offsets[:-1]
 
     def owners(self) -> np.ndarray:
         """The trace of each point."""
@@ -40,11 +40,13 @@ class Traces(NamedTuple):
 
     def sums(self, values: np.ndarray) -> np.ndarray:
         """Of one value a point, over each trace."""
-        return np.diff(np.concatenate([[0], np.cumsum(values, dtype=np.float64)])[self.offsets])
+        return np.add.reduceat(values, self.offsets[:-1])
 
     def ends(self) -> np.ndarray:
         """The index of the point at each end: trace i starts at end 2i and stops at end 2i + 1."""
-        return np.stack([self.offsets[:-1], self.offsets[1:] - 1], axis=1).ravel()
+        ends = np.repeat(self.offsets, 2)[1:-1]
+        ends[1::2] -= 1
+        return ends
 
     def along(self, distances: Sequence[int], beyond: np.ndarray | None = None) -> np.ndarray:
         """(distances, 2, points): the points so many steps before and after each.
@@ -56,6 +58,10 @@ class Traces(NamedTuple):
         beyond = np.full(2 * len(self.offsets) - 2, count, np.int32) if beyond is None else beyond
         _along(self.offsets, np.array(distances), beyond, tables)
         return tables
+
+    def take(self, order: np.ndarray) -> "Traces":
+        offsets, indices = runs(self.offsets[order], self.counts()[order])
+        return Traces(offsets, self.points.take(indices, axis=0))
 
     def select(self, keep: np.ndarray, fewest: int = 2) -> "Traces":
         """The runs of at least `fewest` kept points, each as a trace."""
@@ -70,6 +76,12 @@ class Traces(NamedTuple):
 
 def offsets_of(counts: np.ndarray) -> np.ndarray:
     return np.concatenate([np.zeros(1, np.int64), np.cumsum(counts)])
+
+
+def runs(starts: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The offsets of these runs of consecutive indices when laid end to end, and the indices."""
+    offsets = offsets_of(counts)
+    return offsets, np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], counts)
 
 
 def orient(traces: Traces, reach: int = 2) -> Traces:

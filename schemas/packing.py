@@ -5,18 +5,25 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-ARRAY_TYPE = pa.struct([("shape", pa.list_(pa.int64())), ("values", pa.large_binary())])
+_BYTES = pa.large_binary()
 
 
-def array_field(name: str, dtype: str) -> pa.Field:
-    """A column that holds one n-dimensional array for each row."""
-    return pa.field(name, ARRAY_TYPE, metadata={"dtype": dtype})
+def array_fields(**dtypes: str) -> list[pa.Field]:
+    """Two columns for each n-dimensional array: its values, and its shape as int64."""
+    return [
+        pa.field(name + suffix, _BYTES, metadata={"dtype": kind})
+        for name, dtype in dtypes.items()
+        for suffix, kind in (("", dtype), ("_shape", "int64"))
+    ]
 
 
 def pack(schema: pa.Schema, **values: Any) -> pa.Table:
+    values |= {
+        f"{name}_shape": value.shape for name, value in values.items() if isinstance(value, np.ndarray)
+    }
     columns = [
-        _pack_array(np.ascontiguousarray(values[field.name], field.metadata[b"dtype"].decode()))
-        if field.type == ARRAY_TYPE
+        _wrap(np.ascontiguousarray(values[field.name], field.metadata[b"dtype"].decode()))
+        if field.type == _BYTES
         else pa.array([values[field.name]], field.type)
         for field in schema
     ]
@@ -25,16 +32,20 @@ def pack(schema: pa.Schema, **values: Any) -> pa.Table:
 
 def unpack(record: pa.Table, name: str) -> Any:
     """One value of a record. Arrays are read-only, so that a kernel sees one type with or without Ray."""
-    field, value = record.field(name), record[name][0]
-    if field.type != ARRAY_TYPE:
-        return value.as_py()
-    array = np.frombuffer(value["values"].as_buffer(), field.metadata[b"dtype"].decode())
-    array.flags.writeable = False
-    return array.reshape(value["shape"].as_py())
+    if record.field(name).type != _BYTES:
+        return record[name][0].as_py()
+    return _unwrap(record, name).reshape(_unwrap(record, f"{name}_shape"))
 
 
-def _pack_array(array: np.ndarray) -> pa.Array:
-    offsets = pa.py_buffer(np.array([0, array.nbytes], np.int64))
-    values = pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets, pa.py_buffer(array.reshape(-1))])
-    shape = pa.array([array.shape], ARRAY_TYPE["shape"].type)
-    return pa.StructArray.from_arrays([shape, values], fields=list(ARRAY_TYPE))
+def _wrap(array: np.ndarray) -> pa.Array:
+    buffers = pa.py_buffer(np.array([0, array.nbytes], np.int64)), pa.py_buffer(array.reshape(-1))
+    return pa.Array.from_buffers(_BYTES, 1, [None, *buffers])
+
+
+def _unwrap(record: pa.Table, name: str) -> np.ndarray:
+    column = record[name].chunk(0)  # indexing it would copy the bytes
+    _, offsets, data = column.buffers()
+    start, end = memoryview(offsets).cast("q")[column.offset : column.offset + 2]
+    return np.frombuffer(
+        memoryview(data).toreadonly()[start:end], record.field(name).metadata[b"dtype"].decode()
+    )

@@ -3,9 +3,9 @@
 import numpy as np
 import pyarrow as pa
 
-from raypipe.schemas.packing import array_field, pack
+from raypipe.schemas.packing import array_fields, pack
 
-PHOTOGRAPH = {dtype: pa.schema([array_field("pixels", dtype)]) for dtype in ("uint8", "uint16")}
+PHOTOGRAPH = {dtype: pa.schema(array_fields(pixels=dtype)) for dtype in ("uint8", "uint16")}
 
 
 def pack_photograph(pixels: np.ndarray) -> pa.Table:

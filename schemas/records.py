@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-from raypipe.schemas.packing import array_field
+from raypipe.schemas.packing import array_fields
 
 FIELD = pa.schema(
     [
@@ -21,23 +21,15 @@ FIELD = pa.schema(
         ("flatness", pa.float64()),  # share of the field that has one of its two commonest values
     ]
 )
-GREEN = pa.schema([array_field("green", "float32")])  # (rows, columns), with vessels dark
-CHANNELS = pa.schema([array_field("channels", "float32")])  # (rows, columns, 4): red, green, blue, lighting
-SEEDS = pa.schema([array_field("pixels", "int32")])  # flat indices
-SCALE_SPACE = pa.schema([array_field("levels", "float32")])  # (scales, rows, columns)
-RESPONSE = pa.schema(
-    [
-        array_field("response", "float32"),  # each is (rows, columns)
-        array_field("normal", "uint8"),  # degrees from +x towards +y, below 180
-        array_field("level", "uint8"),  # index of the scale
-    ]
-)
-TRACES = pa.schema(
-    [
-        array_field("offsets", "int64"),  # trace i is points[offsets[i]:offsets[i + 1]]
-        array_field("points", "float32"),  # columns as in actors/traces.py
-    ]
-)
-SECTIONS = pa.schema([array_field("sections", "float32")])  # (points, places, 4) across the vessel
-LRV = pa.schema([array_field("measures", "float32"), array_field("lrv", "float32")])  # a row for each point
-RIDGE = pa.schema([array_field(name, "float32") for name in ("radius", "curvature", "distance")])
+GREEN = pa.schema(array_fields(green="float32"))  # (rows, columns), with vessels dark
+CHANNELS = pa.schema(array_fields(channels="float32"))  # (rows, columns, 4): red, green, blue, lighting
+SEEDS = pa.schema(array_fields(pixels="int32"))  # flat indices
+SCALE_SPACE = pa.schema(array_fields(levels="float32"))  # (scales, rows, columns)
+# Each is (rows, columns). `normal` is in degrees from +x towards +y, below 180; `level` indexes the scales.
+RESPONSE = pa.schema(array_fields(response="float32", normal="uint8", level="uint8"))
+# Trace i is points[offsets[i]:offsets[i + 1]], with the columns of actors/traces.py.
+TRACES = pa.schema(array_fields(offsets="int64", points="float32"))
+# These have a row for each point of the traces.
+SECTIONS = pa.schema(array_fields(sections="float32"))  # (points, places, 4) across the vessel
+LRV = pa.schema(array_fields(measures="float32", lrv="float32"))
+RIDGE = pa.schema(array_fields(radius="float32", curvature="float32", distance="float32"))

@@ -17,7 +17,7 @@ DIAMETERS = (540, 1000)  # px: fields are resized into this range
 MOST_PIXELS = 40_000_000  # in a working image, which only a `scale` set by hand can reach
 _THUMBNAIL = 320  # px on the longer side
 _WIDEST_CALIBRE = 7.0  # working px
-_RIM = 1.0  # thumbnail px left out at the outline, where the field fades into the surround
+_RIM = 0.3  # thumbnail px left out at the outline, where the field fades into the surround
 
 
 class Facts(NamedTuple):
@@ -41,7 +41,10 @@ def find_field(pixels: np.ndarray, settings: Settings, zoom: float) -> tuple[Fra
     thumbnail = resample(pixels, small)
     found = find_outline(thumbnail)
     whole = np.array([(0, 0), (columns - 1, 0), (columns - 1, rows - 1), (0, rows - 1)], float)
-    outline = whole if found is None else small.to_photograph(found)
+    outline = whole
+    if found is not None:  # where the field is cut by the picture's border, it reaches all the way there
+        cut = (found == (small.columns - 1, small.rows - 1)).astype(int) - (found == 0)
+        outline = small.to_photograph(found + 2 * cut).clip(0, whole[2])
     seen = fill(small.from_photograph(outline), thumbnail.shape[:2], 2 * (found is not None)).view(bool)
     colours = thumbnail[::4, ::4][seen[::4, ::4]]
     lines = survey(np.log(thumbnail[..., 1] + np.float32(pedestal(colours)[1])), seen, settings.polarity)

@@ -33,10 +33,11 @@ def survey(log_green: np.ndarray, inside: np.ndarray, polarity: str) -> Survey:
         dark, bright = sum(np.sqrt(energies).sum(axis=0) for energies in blocks)
         polarity = "bright" if bright > _BRIGHT_MARGIN * dark else "dark"
 
-    # Noise makes as many bright lines as dark ones, so the difference is the vessels'.
-    excess = np.array([energies.sum(axis=0) @ (1, -1) for energies in blocks])
+    # Lines of the other polarity measure the noise, but are also the gaps between vessels: half is taken off.
+    weighing = (1, -0.5) if polarity == "dark" else (-0.5, 1)
+    excess = np.array([energies.sum(axis=0) @ weighing for energies in blocks])
     widths = _REACH * np.sqrt(2) ** np.arange(len(pyramid))
-    weights = np.maximum(excess * widths * (1 if polarity == "dark" else -1), 0) ** 2
+    weights = np.maximum(excess * widths, 0) ** 2
     if not weights.any():
         return Survey(polarity, 0.0)
     seen = np.exp(np.average(np.log(widths), weights=weights))

@@ -3,12 +3,11 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from raypipe.actors.canvas import NONE, draw
-from raypipe.actors.traces import TX, TY, Traces, offsets_of
+from raypipe.actors.kernels import kernel
+from raypipe.actors.traces import TX, TY, Traces, runs
 
 _SAME_NODE = 3.0  # px between contacts
 _STUB = 3  # points: a shorter overshoot past a junction is no branch
@@ -52,9 +51,7 @@ def build_graph(traces: Traces, shape: tuple[int, int]) -> Graph:
     free = end_nodes == NONE
     end_nodes[free] = len(places) + np.arange(free.sum())
 
-    counts = ends[:, 1] - ends[:, 0] + 1
-    offsets = offsets_of(counts)
-    indices = np.arange(offsets[-1]) + np.repeat(ends[:, 0] - offsets[:-1], counts)
+    offsets, indices = runs(ends[:, 0], ends[:, 1] - ends[:, 0] + 1)
     passing = np.bincount(nodes, before & after, len(places))
     stopping = before != after
     joined, at = _opposite_pairs(traces.points[cuts[stopping]], after[stopping], nodes[stopping])
@@ -89,4 +86,18 @@ def _opposite_pairs(
 
 
 def _components(pairs: np.ndarray, count: int) -> np.ndarray:
-    return connected_components(coo_array((np.ones(len(pairs)), pairs.T), (count, count)), directed=False)[1]
+    """Numbers the connected components from 0. SciPy takes longer to check a graph this small."""
+    roots = np.arange(count)
+    _unite(pairs.astype(np.int64), roots)
+    return (np.cumsum(roots == np.arange(count)) - 1)[roots]
+
+
+@kernel
+def _unite(pairs: np.ndarray, roots: np.ndarray) -> None:
+    for pair in range(len(pairs)):
+        a, b = pairs[pair, 0], pairs[pair, 1]
+        while roots[a] != a or roots[b] != b:
+            a, b = roots[a], roots[b]
+        roots[max(a, b)] = min(a, b)
+    for index in range(len(roots)):
+        roots[index] = roots[roots[index]]

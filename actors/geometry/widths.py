@@ -6,19 +6,22 @@ import numpy as np
 
 from raypipe.actors.kernels import inlined, kernel
 from raypipe.actors.lanes import WIDE, lanes16, load1, load16, store
-from raypipe.actors.sampling import cell
+from raypipe.actors.sampling import sample
 from raypipe.actors.traces import TX, TY, WIDTH, Traces, X, Y
 
 f32 = np.float32
-_SAMPLES = 2 * WIDE
+_SAMPLES = 3 * WIDE
 _MIDDLE = _SAMPLES // 2  # the first sample past the centre
+_PLACES = np.arange(_SAMPLES, dtype=f32) - f32(_MIDDLE - 0.5)
 _SPAN = 1.5  # on each side, in expected widths, and `_SPARE` px more
 _SPARE = 2.0
-_CORE = 5  # samples on each side, among which the vessel is deepest
-_OUTER = 4  # samples on each side that show the background
-_ALONG = 3  # points on each side whose profiles are averaged
+_CORE = 8  # samples on each side, among which the vessel is deepest
+_OUTER = 6  # samples on each side that show the background
+_LAG = 0.5  # px between the samples of a second difference
+_MOST_LAG = 4  # samples
+_ALONG = 4  # points on each side whose profiles are averaged
 _NEIGHBOUR = 0.12  # of the depth: a fall of the background that means another vessel
-_INTERPOLATION_VARIANCE = 1 / 6  # px² that linear interpolation adds on average
+_BLUR = 0.25  # px²: 1/6 from linear interpolation, and the rest from the averaged profiles' misalignment
 
 
 class Measured(NamedTuple):
@@ -37,7 +40,7 @@ def measure_widths(pixels: np.ndarray, traces: Traces, polarity: str) -> Measure
     if polarity == "bright":
         profiles *= -1
     measured = Measured(*np.full((2, count), np.nan, f32))
-    _measure(traces.offsets, profiles, spacings, np.empty((2, _SAMPLES), f32), measured)
+    _measure(traces.offsets, profiles, spacings, np.empty((2, _SAMPLES + 2 * _MOST_LAG), f32), measured)
     return measured
 
 
@@ -45,19 +48,12 @@ def measure_widths(pixels: np.ndarray, traces: Traces, polarity: str) -> Measure
 def _sample_profiles(
     pixels: np.ndarray, points: np.ndarray, spacings: np.ndarray, profiles: np.ndarray
 ) -> None:
-    rows, columns, channels = pixels.shape
-    right_step, down_step = channels * (columns > 1), channels * columns * (rows > 1)
+    green = pixels.shape[2] // 2
     for index in range(len(points)):
-        x, y = points[index, X], points[index, Y]
-        dx, dy = -points[index, TY] * spacings[index], points[index, TX] * spacings[index]
-        for place in range(_SAMPLES):
-            away = f32(place - _MIDDLE) + f32(0.5)
-            at, right, down = cell(max(rows, 2), max(columns, 2), x + away * dx, y + away * dy)
-            at = (at if right_step and down_step else 0) * channels + channels // 2
-            a, b = load1(pixels, at), load1(pixels, at + right_step)
-            c, d = load1(pixels, at + down_step), load1(pixels, at + down_step + right_step)
-            top = a + right * (b - a)
-            profiles[index, place] = top + down * (c + right * (d - c) - top)
+        for first in range(0, _SAMPLES, WIDE):
+            away = load16(_PLACES, first) * spacings[index]
+            x, y = points[index, X] - away * points[index, TY], points[index, Y] + away * points[index, TX]
+            store(profiles, index * _SAMPLES + first, sample(pixels, green, pixels.shape, x, y))
 
 
 @inlined
@@ -75,6 +71,12 @@ def _side(profile: np.ndarray, way: int) -> tuple[int, f32, f32]:
     for step in range(_MIDDLE - _OUTER, _MIDDLE):
         outer += load1(profile, centre + way * step)
     return deepest, outer / f32(_OUTER), shoulder
+
+
+@inlined
+def _around(profile: np.ndarray, at: int) -> f32:
+    """Lightly smoothed, as the lowest sample alone is lower than the vessel by its noise."""
+    return (load1(profile, at - 1) + f32(4) * load1(profile, at) + load1(profile, at + 1)) / f32(6)
 
 
 @inlined
@@ -97,21 +99,23 @@ def _measure(
     for trace in range(len(offsets) - 1):
         for index in range(offsets[trace], offsets[trace + 1]):
             low, high = max(index - _ALONG, offsets[trace]), min(index + _ALONG + 1, offsets[trace + 1])
-            for half in (0, WIDE):
+            for half in range(0, _SAMPLES, WIDE):
                 sums = lanes16(0)
                 for row in range(low, high):
                     sums += load16(profiles, row * _SAMPLES + half)
-                store(mean, half, sums)
-            # Take the interpolation's blur back out, with differences about a pixel apart.
-            lag = min(max(int(1 / spacings[index] + 0.5), 1), 3)
-            sharpening = f32(_INTERPOLATION_VARIANCE / 2 / (lag * spacings[index]) ** 2)
-            for place in range(_SAMPLES):
-                around = load1(mean, max(place - lag, 0)) + load1(mean, min(place + lag, _SAMPLES - 1))
-                profile[place] = mean[place] - sharpening * (around - f32(2) * mean[place])
+                store(mean, _MOST_LAG + half, sums)
+            for spare in range(_MOST_LAG):
+                mean[spare], mean[-1 - spare] = mean[_MOST_LAG], mean[-1 - _MOST_LAG]
+            # Take the blur of sampling back out.
+            lag = min(max(int(_LAG / spacings[index] + 0.5), 1), _MOST_LAG)
+            sharpening = f32(_BLUR / 2 / (lag * spacings[index]) ** 2)
+            for at in range(_MOST_LAG, _MOST_LAG + _SAMPLES, WIDE):
+                bend = load16(mean, at - lag) + load16(mean, at + lag) - 2.0 * load16(mean, at)
+                store(profile, at - _MOST_LAG, load16(mean, at) - sharpening * bend)
 
             left, left_outer, left_shoulder = _side(profile, -1)
             right, right_outer, right_shoulder = _side(profile, 1)
-            floor = min(profile[left], profile[right])
+            floor = min(_around(profile, left), _around(profile, right))
             depth = max(left_outer, right_outer) - floor
             # Beside another vessel the background is hidden, so the other side's serves.
             left_crowded = min(left_shoulder, right_outer) - left_outer > _NEIGHBOUR * depth

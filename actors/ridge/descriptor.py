@@ -3,7 +3,7 @@
 import numpy as np
 
 from raypipe.actors.kernels import kernel
-from raypipe.actors.lanes import WIDE, arctan2, load16, store
+from raypipe.actors.lanes import WIDE, arctan2, load1, load16, store
 from raypipe.actors.ridge.radius import RADII, estimate_radius
 from raypipe.actors.sampling import sample
 from raypipe.actors.traces import TX, TY, X, Y
@@ -11,6 +11,22 @@ from raypipe.actors.traces import TX, TY, X, Y
 SIZE = 19
 _PER_ROW = 9  # orientations
 _SPACING = 0.2  # of the 11 × 21 grid, in radii
+
+
+def _nodes() -> np.ndarray:
+    """(2, 64): the grid nodes that the gradients need, along and across the vessel from the grid's middle.
+
+    Gradients are taken in the second row from each edge, 4 from the middle, at columns 3, 5, ... 19. Each
+    side has 32 places: the nodes between those columns, then the nodes outside them, then those inside.
+    """
+    columns = range(-8, 9, 2)
+    side = (
+        [(at, 4) for at in range(-9, 10, 2)] + [(at, row) for row in (5, 3) for at in columns] + [(0, 0)] * 4
+    )
+    return np.float32([(along, way * across) for way in (-1, 1) for along, across in side]).T.copy()
+
+
+_NODES = _nodes()
 
 
 def describe(levels: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -21,34 +37,28 @@ def describe(levels: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.nda
     """
     indices, responses = estimate_radius(levels, points)
     descriptors = np.empty((len(points), SIZE), np.float32)
-    _orientations(levels, points, indices, np.zeros((2, WIDE), np.float32), descriptors)
+    _orientations(levels, points, indices, np.zeros(6 * WIDE, np.float32), descriptors)
     descriptors[:, -1] = responses
     return indices, descriptors
 
 
 @kernel
 def _orientations(
-    levels: np.ndarray,
-    points: np.ndarray,
-    indices: np.ndarray,
-    gradients: np.ndarray,
-    descriptors: np.ndarray,
+    levels: np.ndarray, points: np.ndarray, indices: np.ndarray, work: np.ndarray, descriptors: np.ndarray
 ) -> None:
-    f32 = np.float32
+    _, rows, columns = levels.shape
     for index in range(len(points)):
-        smoothed = levels[indices[index] // 2]  # the scale nearest to √2/2 radii
-        spacing = f32(_SPACING * RADII[indices[index]])
-        ux, uy = spacing * points[index, TX], spacing * points[index, TY]
-        for row in range(2):
-            vx, vy = (uy, -ux) if row == 0 else (-uy, ux)
-            # The second row from the grid's edge is 4 from its middle; columns 3, 5, ... 19 are −8, −6, ... 8.
-            x, y = points[index, X] + f32(4) * vx - f32(8) * ux, points[index, Y] + f32(4) * vy - f32(8) * uy
-            behind = sample(smoothed, x - ux, y - uy)
+        plane = indices[index] // 2 * rows * columns  # the scale nearest to √2/2 radii
+        spacing = np.float32(_SPACING * RADII[indices[index]])
+        tx, ty = spacing * points[index, TX], spacing * points[index, TY]
+        for first in range(0, _NODES.shape[1], WIDE):
+            along, across = load16(_NODES, first), load16(_NODES, _NODES.shape[1] + first)
+            x, y = points[index, X] + along * tx - across * ty, points[index, Y] + along * ty + across * tx
+            store(work, first, sample(levels, plane, (rows, columns, 1), x, y))
+        for side in range(2):
+            at = side * 2 * WIDE
+            lengthwise = load16(work, at + 1) - load16(work, at)
+            outward = load16(work, at + _PER_ROW + 1) - load16(work, at + 2 * _PER_ROW + 1)
+            store(work, _NODES.shape[1] + WIDE, arctan2(lengthwise, outward))
             for column in range(_PER_ROW):
-                ahead = sample(smoothed, x + ux, y + uy)
-                gradients[0, column] = ahead - behind
-                gradients[1, column] = sample(smoothed, x + vx, y + vy) - sample(smoothed, x - vx, y - vy)
-                x, y, behind = x + ux + ux, y + uy + uy, ahead
-            store(gradients, 0, arctan2(load16(gradients, 0), load16(gradients, WIDE)))
-            for column in range(_PER_ROW):
-                descriptors[index, row * _PER_ROW + column] = gradients[0, column]
+                descriptors[index, side * _PER_ROW + column] = load1(work, _NODES.shape[1] + WIDE + column)

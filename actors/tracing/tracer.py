@@ -3,7 +3,7 @@
 import numpy as np
 
 from raypipe.actors.kernels import inlined, kernel
-from raypipe.actors.lanes import lanes4, load1, load4, store
+from raypipe.actors.lanes import lane, lanes4, load1, load4, store
 from raypipe.actors.matched_filter.filtering import Response
 from raypipe.actors.sampling import quantile, sample
 from raypipe.actors.scale_space import SIGMAS
@@ -35,7 +35,9 @@ def trace(seeds: np.ndarray, maps: Response) -> Traces:
     count = _trace(keys[::-1] & 0xFFFFFFFF, maps, _WEAKEST_STEP * noise, taken, offsets, points)
     points = points[: offsets[count]]
     points[:, SALIENCE] = np.log(points[:, RESPONSE] / max(noise, 1e-6) + 0.1)
-    return orient(Traces(offsets[: count + 1], points))
+    traces = Traces(offsets[: count + 1], points)
+    # From the top down, later stages find their pixels in the cache.
+    return orient(traces.take(np.argsort(points[traces.offsets[:-1], Y], kind="stable")))
 
 
 @inlined
@@ -58,8 +60,10 @@ def _refine(maps: Response, x: f32, y: f32, tx: f32, ty: f32) -> tuple[f32, f32,
         )
         best, shift = max(merit, best), side if merit > best else shift
     x, y = x - shift * ty, y + shift * tx
-    left, right = sample(maps.response, x + ty, y - tx), sample(maps.response, x - ty, y + tx)
-    bend = f32(2) * sample(maps.response, x, y) - left - right
+    sides = lanes4((-1, 0, 1, 1))
+    across = sample(maps.response, 0, (*maps.response.shape, 1), x - sides * ty, y + sides * tx)
+    left, right = lane(across, 0), lane(across, 2)
+    bend = f32(2) * lane(across, 1) - left - right
     shift = f32(0.5) * (right - left) / max(bend, abs(right - left), f32(1e-6))
     return x - shift * ty, y + shift * tx, best
 

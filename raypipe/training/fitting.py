@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from llvmlite.binding import get_host_cpu_features
 from torch.nn import functional
 
 from raypipe.actors.lanes import WIDE
@@ -160,12 +161,15 @@ def fit(
     decays = [
         torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0.01, schedule.steps) for optimiser in optimisers
     ]
+    halved = bool(get_host_cpu_features().get("avx512bf16"))  # bfloat16 is twice as fast only in hardware
     for _ in range(schedule.steps):
         inputs, neighbours, targets = batch(
             [pieces[index] for index in random.integers(len(pieces), size=schedule.pieces)]
         )
         network.zero_grad()
-        loss(network(inputs, neighbours), targets).backward()
+        with torch.autocast("cpu", enabled=halved):
+            outputs = network(inputs, neighbours)
+        loss(outputs.float(), targets).backward()
         for optimiser, decay in zip(optimisers, decays, strict=True):
             optimiser.step()
             decay.step()

@@ -57,7 +57,16 @@ def synthetic_view(random: Random) -> View:
         )
         for index in range(random.integers(1, 7))
     ]
-    grey = render((side, side), vessels, random.uniform(90, 200))
+    if random.random() < 0.4:
+        first = vessels[0]
+        width = first.width * random.uniform(0.4, 1)
+        normals = 4 * np.gradient(first.path, axis=0)[:, ::-1] * (-1, 1)
+        vessels.append(
+            first._replace(
+                path=first.path + normals * (first.width + width) * random.uniform(0.72, 1.3), width=width
+            )
+        )
+    grey = render((side, side), vessels, random.uniform(90, 200), random.uniform(0, 0.8))
     colour = (1, 1, 1) if random.random() < 0.5 else (random.uniform(1, 1.6), 1, random.uniform(0.2, 0.8))
     grain = random.normal(0, random.choice([0, 1, 2, 4]), (side, side, random.choice([1, 3])))
     xy = np.concatenate([vessel.path[1::4] for vessel in vessels])
