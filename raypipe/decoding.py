@@ -10,6 +10,7 @@ import numpy as np
 import simplejpeg
 from PIL import ExifTags, Image, ImageOps, ImageSequence, UnidentifiedImageError
 
+from raypipe.errors import RunError
 from raypipe.pixels import TOO_MANY_PIXELS, ImageError, as_pixels, check_size
 
 MAX_FILE_BYTES = 2**30
@@ -54,7 +55,7 @@ def decode(file: IO[bytes], frame: int | None = None) -> Decoded:
             if _signature(file).startswith(b"\x1f\x8b"):
                 file = gzip.GzipFile(fileobj=file, mode="rb")  # type: ignore[assignment]
             return _decode_dicom(file, frame) if is_dicom(_signature(file)) else _decode_picture(file, frame)
-    except ImageError:
+    except (ImageError, RunError):
         raise
     except Image.DecompressionBombError as error:
         raise ImageError(TOO_MANY_PIXELS) from error

@@ -1,0 +1,79 @@
+"""One image through the stages, in this process."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from raypipe.actors.pools import STAGES, run_stages
+from raypipe.actors.stage import Records
+from raypipe.decoding import read_image
+from raypipe.models import load_model
+from raypipe.pixels import as_pixels
+from raypipe.schemas.model import Model
+from raypipe.schemas.photograph import pack_photograph
+from raypipe.schemas.results import FINDINGS
+from raypipe.schemas.settings import Settings
+
+if TYPE_CHECKING:
+    import networkx
+
+ImageLike = str | os.PathLike[str] | np.ndarray
+ModelLike = str | os.PathLike[str] | Model | None
+
+
+@dataclass(frozen=True, repr=False)
+class Result:
+    """The vessels of one image, in its own pixels."""
+
+    summary: dict[str, Any]
+    """The image's size, field of view and quality: the columns that `raypipe run` puts in `images`."""
+    points: pa.Table
+    segments: pa.Table
+    junctions: pa.Table
+    error: str | None = None
+    """Why a `Pipeline` could not process the image. Its tables are then empty."""
+
+    @classmethod
+    def of(cls, records: Records) -> "Result":
+        return cls(
+            records["summary"].to_pylist()[0], records["points"], records["segments"], records["junctions"]
+        )
+
+    @classmethod
+    def failed(cls, error: str) -> "Result":
+        empty = {name: schema.empty_table() for name, schema in FINDINGS.items()}
+        return cls(dict.fromkeys(empty.pop("summary").column_names), **empty, error=error)
+
+    def to_networkx(self) -> "networkx.Graph":
+        """The vessel network: junctions and free ends are nodes, and segments are edges."""
+        from raypipe.network import to_networkx
+
+        return to_networkx(self.points, self.segments, self.junctions)
+
+    def __repr__(self) -> str:
+        found = f"{len(self.points)} points, {len(self.segments)} segments, {len(self.junctions)} junctions"
+        return f"<Result: {f'failed: {self.error}' if self.error else found}>"
+
+
+def extract(
+    image: ImageLike, *, frame: int | None = None, model: ModelLike = None, **settings: Any
+) -> Result:
+    """Find the vessels in a local file, or in an RGB or grey array. Ray is not used.
+
+    `frame` chooses among the pages of a file, `model` is a file from `raypipe train`, and the other
+    keywords are the fields of `Settings`. An image that cannot be processed raises `ValueError`.
+    """
+    loaded, chosen = as_model(model), Settings(**settings)
+    stages = [stage(loaded, chosen) for stage in STAGES]
+    pixels = (
+        read_image(image, frame) if isinstance(image, str | os.PathLike) else as_pixels(np.asarray(image))
+    )
+    return Result.of(run_stages(stages, {"photograph": pack_photograph(pixels)}))
+
+
+def as_model(model: ModelLike) -> Model:
+    return model if isinstance(model, Model) else load_model(None if model is None else Path(model))

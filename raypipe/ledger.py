@@ -1,0 +1,75 @@
+"""What a results folder already holds, and so what is left to do for each file."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+
+class Plan(NamedTuple):
+    frames: Sequence[int | None]
+    """Those to process. None stands for a file whose frames have not been counted."""
+    total: int | None = None
+    """How many frames the file has, if that is known."""
+    keep: frozenset[int] | None = None
+    """If rows must be dropped first, the frames that stay."""
+
+
+NOTHING = Plan(())
+NEW = Plan((None,))
+AFRESH = Plan((None,), keep=frozenset())
+
+
+@dataclass
+class _File:
+    version: str
+    frames: int | None
+    good: set[int] = field(default_factory=set)
+    rows: int = 0
+
+
+class Ledger:
+    """A row is good if it is `ok` and has the `pictures` that this run wants."""
+
+    def __init__(self, parts: Iterable[pa.Table], pictures: Sequence[str]) -> None:
+        self._pictures = pictures
+        self._stills: dict[str, str] = {}
+        """The version of each file with a single, good row. Nearly all are such, so they are kept small."""
+        self._others: dict[str, _File] = {}
+        for part in parts:
+            still = pc.and_kleene(pc.equal(part["status"], "ok"), pc.equal(part["frames"], 1))
+            for kind in pictures:
+                still = pc.and_(still, pc.is_valid(part[kind]))
+            stills = part.select(["image", "file_version"]).filter(still)
+            self._stills.update(zip(*(column.to_pylist() for column in stills.columns), strict=True))
+            needed = ["image", "frame", "frames", "status", "file_version", *pictures]
+            for row in part.select(needed).filter(pc.invert(still)).to_pylist():
+                self.note(row)
+
+    def note(self, row: Mapping[str, Any]) -> None:
+        good = row["status"] == "ok" and all(row[kind] for kind in self._pictures)
+        if good and row["frames"] == 1:
+            self._stills[row["image"]] = row["file_version"]
+            return
+        file = self._others.setdefault(row["image"], _File(row["file_version"], row["frames"]))
+        file.rows += 1
+        if good:
+            file.good.add(row["frame"])
+
+    def plan(self, image: str, version: str | None) -> Plan:
+        """What a file needs. The caller must drop the rows that the plan says, which are forgotten here."""
+        if image in self._stills:
+            if self._stills[image] == version:
+                return NOTHING
+            del self._stills[image]
+            return AFRESH
+        if (file := self._others.get(image)) is None:
+            return NEW
+        if file.version != version or not file.good or file.frames is None:
+            del self._others[image]
+            return AFRESH
+        keep = frozenset(file.good) if file.rows > len(file.good) else None
+        file.rows = len(file.good)
+        return Plan([frame for frame in range(file.frames) if frame not in file.good], file.frames, keep)

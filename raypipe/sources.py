@@ -1,0 +1,49 @@
+"""Where a worker finds the bytes of one file."""
+
+import io
+import tarfile
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import IO, NamedTuple
+
+from raypipe import storage
+
+
+class ZipMember(NamedTuple):
+    archive: str
+    archive_version: str
+    position: int
+
+
+class TarMember(NamedTuple):
+    """Of an uncompressed archive. A compressed one must be read in order, so its members go as bytes."""
+
+    archive: str
+    header: tarfile.TarInfo
+
+
+Source = str | bytes | ZipMember | TarMember
+
+
+@contextmanager
+def open_source(source: Source) -> Iterator[IO[bytes]]:
+    if isinstance(source, bytes):
+        yield io.BytesIO(source)
+    elif isinstance(source, ZipMember):
+        archive = _open_zip(source.archive, source.archive_version)
+        with archive.open(archive.infolist()[source.position]) as file:
+            yield file
+    elif isinstance(source, TarMember):
+        with storage.open_file(source.archive) as file, tarfile.open(fileobj=file, mode="r:") as tar:
+            yield tar.extractfile(source.header)  # type: ignore[misc]
+    else:
+        with storage.open_file(source) as file:
+            yield file
+
+
+@lru_cache(maxsize=2)
+def _open_zip(location: str, version: str) -> zipfile.ZipFile:
+    """Kept open, because its directory can be long."""
+    return zipfile.ZipFile(storage.open_file(location))
