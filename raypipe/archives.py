@@ -1,5 +1,6 @@
 """The images inside zip and tar archives. Nothing is unpacked to disk."""
 
+import os
 import tarfile
 import zipfile
 from collections import Counter
@@ -86,6 +87,7 @@ def _tar_members(
         archive.fileobj.seek(archive.offset)
         if archive.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
             raise ValueError("it is truncated or damaged")
+        archive.fileobj.seek(0, os.SEEK_END)  # type: ignore[call-arg]  # checks the checksum
 
 
 def _read(opener: Callable[[], IO[bytes]]) -> bytes:

@@ -8,20 +8,18 @@ private names, so its version is bounded and a test watches the system calls.
 import logging
 import os
 import secrets
-import shutil
-import signal
+import subprocess
 import sys
 import tempfile
-import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, chdir, contextmanager, suppress
+from contextlib import ExitStack, chdir, contextmanager
 from pathlib import Path
-from unittest.mock import patch
+from unittest.mock import Mock, patch
 
 import psutil
-from filelock import FileLock
 
+from raypipe import sweeper
 from raypipe.errors import RunError
 
 EMBEDDED_ENVIRONMENT = {
@@ -69,9 +67,9 @@ def _remote(address: str) -> Iterator[None]:
 @contextmanager
 def _embedded(least_cores: int) -> Iterator[None]:
     with ExitStack() as stack:
-        folder = stack.enter_context(_private_folder())
         stack.callback(_reload_authentication)
         stack.enter_context(_environment({**EMBEDDED_ENVIRONMENT, "RAY_AUTH_TOKEN": secrets.token_hex(32)}))
+        folder = stack.enter_context(_swept_folder())
         import ray
         from ray._private import node, ray_constants, utils
 
@@ -80,11 +78,12 @@ def _embedded(least_cores: int) -> Iterator[None]:
         stack.enter_context(
             patch.multiple(ray_constants, ENABLE_RAY_CLUSTER=False, RAY_ENABLE_UV_RUN_RUNTIME_ENV=False)
         )
-        stack.callback(_stop, folder)
+        stack.callback(ray.shutdown)
         cores = max(least_cores, min(utils.get_num_cpus(True), len(_affinity())))
         # The API server is what asks the metadata addresses. The monitors serve an autoscaler and log echo.
-        unwanted = ("start_api_server", "start_monitor", "start_log_monitor")
-        with patch.multiple(node.Node, **dict.fromkeys(unwanted, lambda *_, **__: None)):
+        with patch.multiple(
+            node.Node, start_api_server=Mock(), start_monitor=Mock(), start_log_monitor=Mock()
+        ):
             _init(
                 folder,
                 address="local",
@@ -111,6 +110,8 @@ def _init(neutral_folder: Path, **options: object) -> None:
     with (
         chdir(neutral_folder),
         patch("ray._private.utils.set_sigterm_handler"),
+        patch("ray._private.ray_constants.RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True),
+        patch("ray._private.worker.listen_error_messages"),  # prints a page for each actor that dies
         warnings.catch_warnings(action="ignore"),
     ):
         ray.init(logging_level=logging.ERROR, log_to_driver=False, **options)  # type: ignore[arg-type]
@@ -141,44 +142,13 @@ def _environment(values: dict[str, str]) -> Iterator[None]:
 
 
 @contextmanager
-def _private_folder() -> Iterator[Path]:
-    """A temporary folder. Those that killed runs left behind, which nobody holds any more, are removed."""
-    parent = Path(tempfile.gettempdir())
-    if len(os.fsencode(parent / f"{FOLDER_PREFIX}12345678")) > MAX_FOLDER_BYTES:
-        parent = Path("/tmp")
-    for lock in parent.glob(f"{FOLDER_PREFIX}*/raypipe-ray.lock"):
-        with suppress(OSError), FileLock(lock, timeout=0):
-            shutil.rmtree(lock.parent)
-    with (
-        tempfile.TemporaryDirectory(prefix=FOLDER_PREFIX, dir=parent, ignore_cleanup_errors=True) as folder,
-        FileLock(Path(folder, "new.lock"), thread_local=False),
-    ):
-        Path(folder, "new.lock").rename(Path(folder, "raypipe-ray.lock"))  # visible only once it is held
-        yield Path(folder)
-
-
-def _stop(folder: Path) -> None:
-    """End every process of the embedded Ray, even one that only half started."""
-    import ray
-
-    with _uninterrupted():
-        family = []
-        for child in psutil.Process().children(recursive=True):
-            with suppress(psutil.Error):
-                if any(str(folder) in word for word in child.cmdline()):
-                    family += [child, *child.children(recursive=True)]
-        ray.shutdown()
-        for process in family:
-            with suppress(psutil.Error):
-                process.kill()
-
-
-@contextmanager
-def _uninterrupted() -> Iterator[None]:
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    with ExitStack() as stack:
-        for number in (signal.SIGINT, signal.SIGTERM):
-            stack.callback(signal.signal, number, signal.signal(number, signal.SIG_IGN))
-        yield
+def _swept_folder() -> Iterator[Path]:
+    """A private folder for Ray. Afterwards it is removed, and whatever of Ray still runs is ended."""
+    fits = len(os.fsencode(f"{tempfile.gettempdir()}/{FOLDER_PREFIX}12345678")) <= MAX_FOLDER_BYTES
+    folder = tempfile.mkdtemp(prefix=FOLDER_PREFIX, dir=None if fits else "/tmp")
+    command = [sys.executable, "-P", sweeper.__file__, folder]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True) as process:
+        try:
+            yield Path(folder)
+        finally:
+            process.communicate(b"\n")

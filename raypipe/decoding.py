@@ -117,7 +117,7 @@ def _pages(image: Any) -> list[int]:
     if image.format == "MPO":
         return [0]
     if image.format == "TIFF":
-        kinds = [page.tag_v2.get(ExifTags.Base.NewSubfileType, 0) for page in ImageSequence.Iterator(image)]
+        kinds = [image.tag_v2.get(ExifTags.Base.NewSubfileType, 0) for _ in ImageSequence.Iterator(image)]
         return [page for page, kind in enumerate(kinds) if not kind & 1] or [0]
     return list(range(getattr(image, "n_frames", 1)))
 

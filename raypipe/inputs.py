@@ -37,7 +37,7 @@ class Inputs:
         """The location in each row of all the lists."""
         self.list_rows: dict[str, range] = {}
         self.patterns: set[str] = set()
-        tables = []
+        tables = [pa.table({"image": pa.array([], pa.string())})]
         for bucket in {"/".join(name.split("/")[:3]) for name in self.locations if storage.is_remote(name)}:
             storage.reach(bucket)
         for location in dict.fromkeys(self.locations):
@@ -49,15 +49,12 @@ class Inputs:
                 paths = read_list(location, path_column)
                 self.list_rows[location] = range(len(self.listed), len(self.listed) + len(paths.locations))
                 self.listed += paths.locations
-                tables.append(paths.columns.append_column("image", pa.nulls(len(paths.locations))))
+                tables.append(paths.table)
         try:
-            table = pa.concat_tables(
-                tables or [pa.table({"image": pa.nulls(0)})], promote_options="permissive"
-            )
+            self.list_table = pa.concat_tables(tables, promote_options="permissive")
+            """The `image` and other columns of those rows."""
         except pa.ArrowException as error:
             raise RunError(f"the lists' columns do not go together: {describe(error)}") from error
-        self.columns = table.drop_columns("image")
-        """What the lists say besides, row for row with `listed`."""
 
     @property
     def root(self) -> str:

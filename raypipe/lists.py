@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from raypipe import storage
 from raypipe.entries import is_image_name
-from raypipe.errors import RunError, describe
+from raypipe.errors import RunError, describe, printable
 from raypipe.schemas.results import IMAGES
 
 LIST_SUFFIXES = (".txt", ".lst", ".list", ".csv", ".tsv", ".parquet")
@@ -33,7 +33,8 @@ CHUNK_ROWS = 500  # few enough that the rows die young, and cost the garbage col
 class PathList(NamedTuple):
     locations: list[str]
     """Empty for a row without a path."""
-    columns: pa.Table
+    table: pa.Table
+    """The `image` of each row, and the list's other columns."""
 
 
 def read_list(location: str, path_column: str | None = None) -> PathList:
@@ -56,10 +57,11 @@ def read_list(location: str, path_column: str | None = None) -> PathList:
         raise RunError(f"cannot read the list {location}: it is not UTF-8 text; save it as UTF-8") from error
     except (ValueError, csv.Error, pa.ArrowException) as error:
         raise RunError(f"cannot read the list {location}: {describe(error)}") from error
-    folder, columns = location.rpartition("/")[0] or "/", table.remove_column(index)
+    folder, others = location.rpartition("/")[0] or "/", table.remove_column(index)
+    locations = [path and storage.absolute(path, folder) for path in paths]
+    images = pa.array(locations if folder.isascii() else map(printable, locations), pa.string())
     return PathList(
-        [path and storage.absolute(path, folder) for path in paths],
-        columns.rename_columns(_free_names(columns.column_names)).replace_schema_metadata(),
+        locations, pa.table([images, *others.columns], ["image", *_free_names(others.column_names)])
     )
 
 

@@ -35,9 +35,9 @@ class Recorder:
     """Writes on a thread of its own, which signals do not interrupt. While one write is under way the
     next blocks, so a slow disk slows the source."""
 
-    def __init__(self, folder: ResultsFolder, list_columns: pa.Table) -> None:
+    def __init__(self, folder: ResultsFolder, list_table: pa.Table) -> None:
         self._folder = folder
-        self._list_columns = list_columns
+        self._list_table = list_table.combine_chunks()  # or each `take` would
         self._thread = ThreadPoolExecutor(1)
         self._writing: Future[None] | None = None
         self._held: list[tuple[dict[str, Any], Item, Outcome]] = []
@@ -81,12 +81,12 @@ class Recorder:
         self.commit()
         self._start(self._folder.drop, kept_frames)
 
-    def finish(self, listed: list[str]) -> None:
+    def finish(self) -> None:
         """At the end of a whole run: merge the small files, and refresh the columns from lists."""
         self.commit()
         self._start(self._folder.compact)
-        if self._list_columns.num_columns:
-            self._start(self._folder.annotate, pa.array(listed, pa.string()), self._list_columns)
+        if self._list_table.num_columns > 1:
+            self._start(self._folder.annotate, self._list_table)
 
     def wait(self) -> None:
         """Raises what the last write raised, each time, so that nothing is written after a failure."""
@@ -106,8 +106,8 @@ class Recorder:
 
     def _write(self, held: list[tuple[dict[str, Any], Item, Outcome]]) -> None:
         images = pa.Table.from_pylist([row for row, _, _ in held], IMAGES)
-        listed = self._list_columns.take(pa.array([item.list_row for _, item, _ in held], pa.int64()))
-        columns = {name: table[name] for table in (images, listed) for name in table.column_names}
+        listed = self._list_table.take(pa.array([item.list_row for _, item, _ in held], pa.int64()))
+        columns = {name: table[name] for table in (listed, images) for name in table.column_names}
         schema = self._folder.schema
         images = pa.table([columns.get(f.name, pa.nulls(len(held), f.type)) for f in schema], schema=schema)
         good = [(row, outcome) for row, _, outcome in held if not outcome.error]

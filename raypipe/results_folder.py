@@ -141,12 +141,13 @@ class ResultsFolder:
             if self._schema_of(part) != self.schema:
                 self._files.publish({f"images/{part}": partial(_write_images, self._read_images(part))})
 
-    def annotate(self, images: pa.Array, columns: pa.Table) -> None:
-        """Bring the lists' columns up to date in the rows of these images, without processing them again."""
+    def annotate(self, list_table: pa.Table) -> None:
+        """Bring the lists' columns up to date in the rows of their images, without processing them again."""
         if not self._sizes:
             return
+        columns = list_table.drop_columns("image")
         keys = [self._read_images(part)["image"].combine_chunks() for part in self._sizes]
-        listed = pc.index_in(pa.concat_arrays(keys), images).fill_null(-1).to_numpy()
+        listed = pc.index_in(pa.concat_arrays(keys), list_table["image"]).fill_null(-1).to_numpy()
         for part, rows in zip(self._sizes, np.split(listed, np.cumsum(list(map(len, keys)))), strict=False):
             old = new = self._read_images(part)
             fresh = columns.take(rows[rows >= 0])

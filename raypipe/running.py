@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from raypipe import storage
 from raypipe.entries import Entry
-from raypipe.errors import describe, printable
+from raypipe.errors import describe
 from raypipe.inputs import Inputs, Scan
 from raypipe.ledger import AFRESH, Ledger, Plan
 from raypipe.manifest import new_manifest
@@ -53,9 +53,9 @@ def run(
     with ExitStack() as stack:
         manifest = new_manifest(recipe.model.digest(), recipe.settings, tables, inputs.root)
         folder = stack.enter_context(open_results(out, manifest))
-        folder.add_columns(inputs.columns.schema)
+        folder.add_columns(inputs.list_table.schema.remove(0))
         ledger = Ledger(folder.read_images(), recipe.pictures)
-        recorder = stack.enter_context(closing(Recorder(folder, inputs.columns)))
+        recorder = stack.enter_context(closing(Recorder(folder, inputs.list_table)))
         stack.callback(progress.close)
         feeder = _Feeder(
             ledger, recorder, progress, lambda: stack.enter_context(open_queue(recipe, execution))
@@ -68,7 +68,7 @@ def run(
                 inputs.listings.clear()
         progress.count_in_background(inputs.count)
         feeder.feed(Scan(inputs))
-        recorder.finish(list(map(printable, inputs.listed)) if inputs.columns.num_columns else [])
+        recorder.finish()
 
 
 class _Feeder:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from datetime import timedelta
 from functools import cache
 from pathlib import Path
 from stat import S_ISDIR, S_ISREG
@@ -174,7 +175,14 @@ def _resolve(location: str) -> tuple[fs.FileSystem, str]:
 @cache
 def _bucket(scheme: str, name: str) -> fs.FileSystem:
     """Credentials, region and endpoint come from the provider's usual variables and files."""
-    return fs.FileSystem.from_uri(f"{scheme}://{name}")[0]
+    if scheme == "gs":
+        return fs.GcsFileSystem(retry_time_limit=timedelta(seconds=5))
+    endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
+    return fs.S3FileSystem(
+        endpoint_override=endpoint,
+        region=None if endpoint else fs.resolve_s3_region(name),
+        retry_strategy=fs.AwsStandardS3RetryStrategy(max_attempts=2),  # patience is `_patiently`'s job
+    )
 
 
 def _may_pass(error: BaseException) -> bool:

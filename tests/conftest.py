@@ -23,3 +23,8 @@ def shared(unavailable):
     if not (folder / "data").is_dir():
         unavailable("needs the public data sets in ../shared/data")
     return folder
+
+
+@pytest.fixture(scope="session")
+def checkout():
+    return CHECKOUT

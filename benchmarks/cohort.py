@@ -1,0 +1,70 @@
+"""Folders of photographs for the benchmarks of `raypipe run`, and a measured run over them."""
+
+import os
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import psutil
+from skimage.data import retina
+
+RAYPIPE = [sys.executable, "-P", "-m", "raypipe"]
+
+
+def photographs(folder: Path, columns: int, rows: int, count: int = 8) -> list[Path]:
+    """scikit-image's retina at the given size, turned by several angles."""
+    folder.mkdir(parents=True)
+    source = cv2.resize(retina()[..., ::-1], (columns, rows), interpolation=cv2.INTER_AREA)
+    paths = [folder / f"{index}.jpg" for index in range(count)]
+    for index, path in enumerate(paths):
+        turn = cv2.getRotationMatrix2D((columns / 2, rows / 2), index * 360 / count, 1)
+        cv2.imwrite(str(path), cv2.warpAffine(source, turn, (columns, rows)))
+    return paths
+
+
+def cohort(folder: Path, originals: list[Path], count: int) -> list[Path]:
+    """`count` links to the originals, a thousand to a folder."""
+    paths = []
+    for index in range(count):
+        original = originals[index % len(originals)]
+        paths.append(folder / f"{index // 1000:04}" / f"{index:07}{original.suffix}")
+        if index % 1000 == 0:
+            paths[-1].parent.mkdir(parents=True)
+        paths[-1].symlink_to(original.absolute())
+    return paths
+
+
+class Measured(NamedTuple):
+    first_result_s: float
+    total_s: float
+    peak_bytes: int
+    """PSS, summed over all the run's processes."""
+
+    def rate(self, images: int) -> float:
+        """From the first result to the end of the command."""
+        return images / (self.total_s - self.first_result_s)
+
+
+def measure(source: Path, out: Path, *options: str, memory: bool = True, to_end: bool = True) -> Measured:
+    """Run the command. Reading PSS takes time itself, so it is done once a second, or not at all."""
+    start, first_s, peak, sampled = time.monotonic(), 0.0, 0, 0.0
+    before = set(out.glob("images/*"))
+    process = psutil.Popen([*RAYPIPE, "run", source, "--out", out, *options], stdout=subprocess.DEVNULL)
+    while process.poll() is None:
+        if not first_s and set(out.glob("images/*")) - before:
+            first_s = time.monotonic() - start
+            if not to_end:
+                process.terminate()
+        if memory and time.monotonic() > sampled + 1:
+            with suppress(psutil.Error):
+                family = [process, *process.children(recursive=True)]
+                peak = max(peak, sum(member.memory_full_info().pss for member in family))
+            sampled = time.monotonic()
+        time.sleep(0.02)
+    if to_end and process.returncode != os.EX_OK:
+        raise SystemExit(f"raypipe run ended with status {process.returncode}")
+    return Measured(first_s, time.monotonic() - start, peak)

@@ -1,0 +1,152 @@
+"""The queue and the pools, on one embedded Ray."""
+
+import itertools
+import json
+import os
+import pickle
+import sys
+
+import numpy as np
+import psutil
+import pytest
+import ray
+from skimage.data import retina
+
+import raypipe
+from raypipe.actors.pools import POOLS
+from raypipe.cluster import ray_session
+from raypipe.schemas.model import Model
+from tests.raypipe import toy
+
+PHOTOGRAPHS = [retina()[::5, ::5], np.zeros((40, 30), np.uint8), *(retina()[n::6, ::7, 1] for n in range(6))]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def cluster():
+    for module in (toy, sys.modules[__name__]):  # which workers cannot import
+        ray.cloudpickle.register_pickle_by_value(module)
+    with ray_session(cores=3):
+        yield
+
+
+def actors(kind):
+    return [
+        child
+        for child in psutil.Process().children(recursive=True)
+        if title(child).startswith(f"ray::{kind}")
+    ]
+
+
+def title(process):
+    try:
+        return "".join(process.cmdline()[:1])
+    except psutil.Error:
+        return ""
+
+
+def toy_pipeline(**options):
+    return raypipe.Pipeline(model=Model({}), pools=toy.POOLS, **options)
+
+
+def numbers(results):
+    return [result.error or result.points["x"][0].as_py() for result in results]
+
+
+def assert_same_as_extract(results):
+    for result, photograph in zip(results, PHOTOGRAPHS, strict=True):
+        expected = raypipe.extract(photograph)
+        assert vars(result) == vars(expected)
+    assert len(results[0].points) > 500
+
+
+def reporting(stage, pool, folder):
+    """The stage, which also writes down its process and where in shared memory its model lies."""
+
+    class Reporting(stage):
+        def __call__(self, records):
+            address = max(self.model.arrays.values(), key=np.size).ctypes.data
+            with open("/proc/self/maps") as maps:  # noqa: PTH123
+                for span, _, offset, _, inode, *name in map(str.split, maps):
+                    start, end = (int(bound, 16) for bound in span.split("-"))
+                    if start <= address < end:
+                        place = [*name[:1], inode, int(offset, 16) + address - start]
+            actor = ray.get_runtime_context().get_actor_id()
+            (folder / pool).write_text(json.dumps({"pid": os.getpid(), "actor": actor, "model": place}))
+            return super().__call__(records)
+
+    return Reporting
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_five_pools_of_actors_share_one_model_and_agree_with_extract(tmp_path):
+    pools = [[reporting(stage, name, tmp_path) for stage in stages] for name, stages in POOLS.items()]
+    raypipe.extract(PHOTOGRAPHS[0])  # so that the actors find the kernels compiled
+    with raypipe.Pipeline(pools=pools, fused=False, workers=1, batch_size=3) as pipeline:
+        assert_same_as_extract(list(pipeline.map(PHOTOGRAPHS)))
+    reports = [json.loads((tmp_path / name).read_text()) for name in POOLS]
+    assert len({report["pid"] for report in reports} - {os.getpid()}) == 5
+    assert len({report["actor"] for report in reports} - {None}) == 5
+    ((file, _, _),) = {tuple(report["model"]) for report in reports}
+    assert "plasma" in file
+
+
+@pytest.mark.parametrize(("workers", "batch_size"), [(1, 8), (3, 1)])
+def test_fused_actors_agree_with_extract(workers, batch_size):
+    with raypipe.Pipeline(workers=workers, batch_size=batch_size) as pipeline:
+        results = list(pipeline.map(PHOTOGRAPHS))
+    assert_same_as_extract(results)
+
+
+def test_map_keeps_order_reports_failures_and_holds_back_an_endless_source(tmp_path):
+    reused, drawn = toy.pixels(0, side=300), itertools.count()
+
+    def camera():
+        while True:
+            reused[:] = next(drawn)
+            yield reused
+
+    pages = toy.save(tmp_path / "pages.tif", 7, 8)
+    inputs = [toy.pixels(toy.SLOW), toy.save(tmp_path / "a.png", 5), (pages, 1), toy.pixels(toy.REFUSE)]
+    with toy_pipeline(workers=2, batch_size=2) as pipeline:
+        assert numbers(itertools.islice(pipeline.map(camera()), 30)) == list(range(30))
+        assert next(drawn) <= 30 + 4 * 12
+        results = list(pipeline.map([*inputs, tmp_path / "gone.png", np.zeros(3), pages]))
+    assert numbers(results[:4]) == [toy.SLOW, 5, 8, "this image is refused"]
+    for result, cause in zip(results[4:], ["No such file", "rows, columns", "2 frames"], strict=True):
+        assert cause in result.error
+        assert result.points.column_names == results[0].points.column_names
+    assert pickle.loads(pickle.dumps(results[1])) == results[1]
+    with pytest.raises(RuntimeError, match="with"):
+        next(pipeline.map(inputs))
+
+
+def test_an_image_that_crashes_or_hangs_its_worker_fails_alone():
+    orders = [1, toy.CRASH, 2, 3, toy.HANG, 4]
+    with toy_pipeline(workers=2, timeout_s=2) as pipeline:
+        results = numbers(pipeline.map(map(toy.pixels, orders)))
+    assert "crashed" in results.pop(1)
+    assert "hung" in results.pop(3)
+    assert results == [1, 2, 3, 4]
+
+
+def test_killed_stage_and_queue_actors_are_replaced(until):
+    until(lambda: not actors("StageActor") + actors("QueueActor"))
+    kills = {5: "StageActor", 60: "QueueActor"}
+    with toy_pipeline(fused=False, workers=1, batch_size=2) as pipeline:
+        for expected, result in enumerate(pipeline.map(map(toy.pixels, range(250)))):
+            assert numbers([result]) == [expected]
+            if expected in kills:
+                actors(kills.pop(expected))[0].kill()
+    assert expected == 249
+    until(lambda: not actors("StageActor") + actors("QueueActor"))
+    assert ray.is_initialized()  # the host's Ray is left to the host
+
+
+def test_a_stage_that_cannot_be_built_stops_the_run():
+    class Broken(toy.Finish):
+        def __init__(self, model, settings):
+            raise ImportError("no such library")
+
+    pipeline = raypipe.Pipeline(model=Model({}), pools=[*toy.POOLS[:4], [Broken]], workers=1)
+    with pipeline, pytest.raises(raypipe.RunError, match="cannot start.*no such library"):
+        list(pipeline.map([toy.pixels(1)]))

@@ -1,0 +1,222 @@
+"""Resuming, faults and the results folder, with toy stages and without Ray."""
+
+import errno
+import itertools
+import json
+import shutil
+import threading
+import time
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+
+from raypipe import recorder, results_folder, storage, watching
+from raypipe.errors import RunError
+from raypipe.progress import Progress
+from raypipe.schemas.model import Model
+from raypipe.schemas.results import DETAILS, IMAGES
+from tests.raypipe import toy
+
+
+@pytest.fixture
+def photos(tmp_path):
+    for number in range(1, 6):
+        toy.save(tmp_path / f"in/{number}.png", number)
+    return tmp_path / "in"
+
+
+@pytest.fixture
+def eager(monkeypatch):
+    """Commit each image by itself, and merge often."""
+    monkeypatch.setattr(recorder, "COMMIT_S", 0)
+    monkeypatch.setattr(results_folder, "MAX_SMALL_PARTS", 3)
+
+
+def test_running_again_does_only_new_changed_and_failed_images(photos, tmp_path, run, found):
+    toy.save(photos / "pages.tif", 6, toy.REFUSE, 7)
+    toy.save(photos / "shrinks.tif", 8, 9)
+    (photos / "late.png").touch()
+    first = run(photos, pictures=("mask",))
+    again = run(photos, pictures=("mask",))
+    assert (first.ok, first.failed, again.ok, again.failed, again.already_done) == (9, 2, 0, 2, 6)
+    for name, number in {
+        "1.png": 11,
+        "2.png": toy.REFUSE,
+        "late.png": 12,
+        "new.png": 13,
+        "shrinks.tif": 14,
+    }.items():
+        toy.save(photos / name, number)
+    assert run(photos, pictures=("mask",)).ok == 4
+    good = {"1.png": 11, "3.png": 3, "4.png": 4, "5.png": 5, "late.png": 12, "new.png": 13, "shrinks.tif": 14}
+    good |= {"pages.tif#0": 6, "pages.tif#2": 7}
+    refused = dict.fromkeys(["2.png", "pages.tif#1"], "this image is refused")
+    assert found() == {f"in/{name}": value for name, value in (good | refused).items()}
+    masks = {path.name for path in (tmp_path / "out/masks").iterdir()}
+    assert masks == {f"{name.replace('#', '.')}.png" for name in good}
+
+
+def test_asking_for_pictures_later_makes_them(photos, tmp_path, run, stored):
+    run(photos)
+    assert run(photos, pictures=("overlay",)).ok == 5
+    assert all((tmp_path / "out" / row["overlay"]).exists() for row in stored().values())
+    assert run(photos).ok == 0
+
+
+def test_tables_keep_their_columns_when_empty_and_only_chosen_ones_are_stored(tmp_path, run):
+    run(toy.save(tmp_path / "a.png", toy.REFUSE), tables=("summary", "segments"))
+    assert {path.name for path in (tmp_path / "out").glob("[a-z]*")} == {"images", "segments", "raypipe.json"}
+    assert pq.read_table(tmp_path / "out/segments").schema == DETAILS["segments"]
+    assert pq.read_table(tmp_path / "out/images").schema == IMAGES
+
+
+def test_a_finished_run_has_few_files(photos, tmp_path, run, found, eager):
+    run(photos)
+    assert len(found()) == 5
+    assert [len(list((tmp_path / "out" / table).iterdir())) for table in ("images", *DETAILS)] == [1] * 4
+
+
+class Killed(BaseException):
+    """Nothing handles it, so the folder stays as `kill -9` would leave it."""
+
+
+@pytest.mark.parametrize(
+    "fault", [Killed(), OSError(errno.ENOSPC, "No space left on device")], ids=["kill", "full"]
+)
+def test_a_fault_at_any_step_leaves_a_sound_folder_that_resumes(
+    tmp_path, run, found, eager, monkeypatch, fault
+):
+    photos, out = tmp_path / "in", tmp_path / "out"
+    toy.save(photos / "same.png", 1), toy.save(photos / "changed.png", 2), (photos / "failed.png").touch()
+    run(photos, out=tmp_path / "before")
+    (
+        toy.save(photos / "changed.png", 3),
+        toy.save(photos / "failed.png", 4),
+        toy.save(photos / "pages.tif", 5, 6),
+    )
+    expected = {
+        "in/same.png": 1,
+        "in/changed.png": 3,
+        "in/failed.png": 4,
+        "in/pages.tif#0": 5,
+        "in/pages.tif#1": 6,
+    }
+    steps_left = -1
+
+    def failing(operation, real):
+        def step(location, *more):
+            nonlocal steps_left
+            steps_left -= 1
+            if steps_left != -1:
+                return real(location, *more)
+            if operation == "write":
+                real(location, lambda file: file.write(b"PAR1 half"))
+            raise fault
+
+        return step
+
+    monkeypatch.setattr(storage.os, "fsync", lambda _: None)
+    for operation in ("move", "delete") if isinstance(fault, Killed) else ("write",):
+        monkeypatch.setattr(storage, operation, failing(operation, getattr(storage, operation)))
+    for steps in itertools.count():
+        shutil.rmtree(out, ignore_errors=True)
+        shutil.copytree(tmp_path / "before", out)
+        steps_left = steps
+        try:
+            run(photos)
+            break
+        except type(fault):
+            found(strays=True)
+        run(photos)
+        assert found() == expected
+        assert not list(out.glob(".raypipe/staging/*"))
+    assert steps > 25
+
+
+def test_a_slow_disk_slows_the_source(tmp_path, run, monkeypatch):
+    for number in range(40):
+        toy.save(tmp_path / f"in/{number}.png", number)
+    monkeypatch.setattr(recorder, "COMMIT_ROWS", 2)
+    commit, add, unwritten = results_folder.ResultsFolder.commit, recorder.Recorder.add, [0]
+
+    def slow_commit(self, images, *more):
+        time.sleep(0.05)
+        commit(self, images, *more)
+        unwritten.append(unwritten[-1] - len(images))
+
+    def counted_add(*arguments):
+        unwritten.append(unwritten[-1] + 1)
+        return add(*arguments)
+
+    monkeypatch.setattr(results_folder.ResultsFolder, "commit", slow_commit)
+    monkeypatch.setattr(recorder.Recorder, "add", counted_add)
+    assert run(tmp_path / "in").ok == 40
+    assert max(unwritten) <= 7
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"threshold": 0.7}, "threshold None, not 0.7"),
+        ({"model": Model({"a": np.ones(1)})}, "made with model"),
+        ({"tables": ("summary",)}, "made with tables"),
+    ],
+)
+def test_other_settings_are_refused(photos, run, options, cause):
+    run(photos)
+    with pytest.raises(RunError, match=cause):
+        run(photos, **options)
+    assert run(photos, tile_size=64, workers=7).already_done == 5
+
+
+def test_the_manifest_of_an_older_release_is_taken_and_that_of_a_newer_format_refused(photos, tmp_path, run):
+    run(photos)
+    path = tmp_path / "out/raypipe.json"
+    manifest = json.loads(path.read_text())
+    assert (manifest["format_version"], manifest["model_sha256"]) == (1, Model({}).digest())
+    path.write_text(json.dumps(manifest | {"settings": {}, "raypipe_versions": ["0.0.1"]}))
+    assert run(photos).already_done == 5
+    assert json.loads(path.read_text())["raypipe_versions"] == ["0.0.1", *manifest["raypipe_versions"]]
+    path.write_text(json.dumps(manifest | {"format_version": 99}))
+    with pytest.raises(RunError, match="newer raypipe"):
+        run(photos)
+
+
+def test_nothing_of_the_users_is_overwritten(photos, tmp_path, run):
+    mine = toy.save(tmp_path / "project/masks/1.png.png", 9)
+    with pytest.raises(RunError, match="holds `masks`"):
+        run(photos, out=tmp_path / "project")
+    assert [path for path in (tmp_path / "project").rglob("*") if path.is_file()] == [mine]
+    run(photos)
+    (note := tmp_path / "out/points/part-mine.parquet").write_text("mine")
+    run(photos)
+    assert note.read_text() == "mine"
+
+
+def test_watch_takes_whole_files_as_they_arrive_and_keeps_other_runs_out(
+    tmp_path, run, found, until, monkeypatch
+):
+    monkeypatch.setattr(watching, "POLL_S", 0.02)
+    monkeypatch.setattr(watching, "SETTLE_S", 0.5)
+    (photos := tmp_path / "in").mkdir()
+    stop, rows, pause, note = threading.Event(), [], watching.Watcher.pause, Progress.note
+    monkeypatch.setattr(watching.Watcher, "pause", lambda self: 1 / 0 if stop.is_set() else pause(self))
+    monkeypatch.setattr(Progress, "note", lambda self, row: (note(self, row), rows.append(row["status"])))
+    thread = threading.Thread(target=lambda: pytest.raises(ZeroDivisionError, run, photos, watch=True))
+    thread.start()
+    try:
+        with (photos / "slow.png").open("wb", buffering=0) as file:
+            for byte in toy.save(tmp_path / "whole.png", 1).read_bytes():
+                file.write(bytes([byte]))
+                time.sleep(0.01)
+        until(lambda: rows)
+        toy.save(photos / "slow.png", 2), toy.save(photos / "new/next.png", 3)
+        until(lambda: len(rows) == 3)
+        with pytest.raises(RunError, match="another run is writing"):
+            run(photos)
+    finally:
+        stop.set()
+        thread.join()
+    assert rows == ["ok"] * 3
+    assert found() == {"in/slow.png": 2, "in/new/next.png": 3}
