@@ -7,7 +7,7 @@ from raypipe.actors.lanes import Vector, floor, gather, where_less
 
 
 @inlined
-def split(positions: Vector, size: int) -> tuple[Vector, Vector]:
+def _split(positions: Vector, size: int) -> tuple[Vector, Vector]:
     """The pixels before positions along one axis, which all have a next one; and the way from there to it."""
     last = np.float32(size - 1)
     inside = where_less(0.0, positions, where_less(positions, last, positions, last), 0.0)
@@ -16,17 +16,10 @@ def split(positions: Vector, size: int) -> tuple[Vector, Vector]:
 
 
 @inlined
-def blend(a: Vector, b: Vector, c: Vector, d: Vector, right: Vector, down: Vector) -> Vector:
-    """Between `a` and `b` above, and `c` and `d` below."""
-    top = a + right * (b - a)
-    return top + down * (c + right * (d - c) - top)
-
-
-@inlined
 def sample(image: np.ndarray, plane: int, shape: tuple[int, int, int], x: Vector, y: Vector) -> Vector:
     """From a picture of `shape` (rows, columns, channels) whose first value has the flat index `plane`."""
     rows, columns, channels = shape
-    (column, right), (row, down) = split(x, columns), split(y, rows)
+    (column, right), (row, down) = _split(x, columns), _split(y, rows)
     across, below = channels * (columns > 1), channels * columns * (rows > 1)
     a, b = (
         gather(image, plane, column, across, row, below),
@@ -34,7 +27,8 @@ def sample(image: np.ndarray, plane: int, shape: tuple[int, int, int], x: Vector
     )
     c = gather(image, plane + below, column, across, row, below)
     d = gather(image, plane + below + across, column, across, row, below)
-    return blend(a, b, c, d, right, down)
+    top = a + right * (b - a)
+    return top + down * (c + right * (d - c) - top)
 
 
 def quantile(values: np.ndarray, share: float) -> float:

@@ -1,38 +1,35 @@
-"""Cross-sections: the working image's channels along each point's normal."""
+"""Cross-sections: the working image along each point's normal."""
 
 import numpy as np
 
+from raypipe.actors.field.flattening import CELL
 from raypipe.actors.kernels import kernel
-from raypipe.actors.lanes import WIDE, load4, load16, store
-from raypipe.actors.sampling import blend, split
-from raypipe.actors.traces import TX, TY, X, Y
+from raypipe.actors.lanes import WIDE, load16, store
+from raypipe.actors.sampling import sample
+from raypipe.actors.traces import around, cells_of
+
+# In px along the normal. The third group lies half a step ahead, so that no pixel near the trace goes unseen.
+EVEN = 19  # places 1 px apart come first
+PLACES = np.float32([*range(-9, 10), -16, -12, 12, 16, *range(-4, 5)])
+_NODES = np.float32([np.arange(len(PLACES)) >= EVEN + 4, PLACES])
 
 
-def cross_sections(channels: np.ndarray, points: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """(points, places, 4), at `places` px from each point."""
-    sections = np.empty((len(points), len(places), 4), np.float32)
-    padded = np.zeros(len(places) + WIDE, np.float32)
-    padded[: len(places)] = places
-    _cross_sections(channels, points, padded, np.empty((4, WIDE), np.float32), sections)
+def cross_sections(green: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """(points, places)."""
+    sections = np.empty((len(points), len(PLACES)), np.float32)
+    _cross_sections(green, points, sections)
     return sections
 
 
+def setting_of(setting: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """(3, points): the working image's `setting` where they lie."""
+    return setting.reshape(len(setting), -1).take(cells_of(points, setting.shape[1:], CELL), axis=1)
+
+
 @kernel
-def _cross_sections(
-    channels: np.ndarray, points: np.ndarray, places: np.ndarray, cells: np.ndarray, sections: np.ndarray
-) -> None:
-    rows, columns, _ = channels.shape
-    count = sections.shape[1]
+def _cross_sections(green: np.ndarray, points: np.ndarray, sections: np.ndarray) -> None:
     for index in range(len(points)):
-        for first in range(0, count, WIDE):
-            away = load16(places, first)
-            column, right = split(points[index, X] - away * points[index, TY], columns)
-            row, down = split(points[index, Y] + away * points[index, TX], rows)
-            for part, values in enumerate((column, right, row, down)):
-                store(cells, part * WIDE, values)
-            for place in range(min(WIDE, count - first)):
-                at = 4 * (int(cells[2, place]) * columns + int(cells[0, place]))
-                a, b = load4(channels, at), load4(channels, at + 4)
-                c, d = load4(channels, at + 4 * columns), load4(channels, at + 4 * columns + 4)
-                pixel = blend(a, b, c, d, cells[1, place], cells[3, place])
-                store(sections, 4 * (index * count + first + place), pixel)
+        for first in range(0, len(PLACES), WIDE):
+            along, across = load16(_NODES, first), load16(_NODES, len(PLACES) + first)
+            x, y = around(points, index, along, across)
+            store(sections, index * len(PLACES) + first, sample(green, 0, (*green.shape, 1), x, y))

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from raypipe.actors.kernels import kernel
-from raypipe.actors.lanes import load4, store
+from raypipe.actors.kernels import inlined, kernel
+from raypipe.actors.lanes import Vector, load4, store
 from raypipe.schemas.packing import pack, unpack
 from raypipe.schemas.records import TRACES
 
@@ -82,6 +82,22 @@ def runs(starts: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray
     """The offsets of these runs of consecutive indices when laid end to end, and the indices."""
     offsets = offsets_of(counts)
     return offsets, np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], counts)
+
+
+def cells_of(points: np.ndarray, shape: tuple[int, ...], size: int) -> np.ndarray:
+    """The flat index of each point's cell, in a grid of cells that are `size` px wide."""
+    x, y = (
+        ((points[:, axis] + 0.5) / size).clip(0, side - 1).astype(np.int32)
+        for axis, side in ((X, shape[1]), (Y, shape[0]))
+    )
+    return y * shape[1] + x
+
+
+@inlined
+def around(points: np.ndarray, index: int, along: Vector, across: Vector) -> tuple[Vector, Vector]:
+    """The x and y of places given along a point's tangent and normal."""
+    tx, ty = points[index, TX], points[index, TY]
+    return points[index, X] + along * tx - across * ty, points[index, Y] + along * ty + across * tx
 
 
 def orient(traces: Traces, reach: int = 2) -> Traces:

@@ -32,8 +32,8 @@ SHAPES: dict[str, tuple[int | str, ...]] = {
     "lrv/ratio": (6,) * 6,
     "ridge/means": (12, 19),
     "ridge/whitening": (12, 19, 32),
-    **_network("screen", inputs=58, layers=4),
-    **_network("verifier", inputs=131, layers=7),
+    **_network("screen", inputs=40, layers=4),
+    **_network("verifier", inputs=68, layers=7),
 }
 
 

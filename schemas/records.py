@@ -16,13 +16,14 @@ FIELD = pa.schema(
         ("y", pa.float64()),
         ("diameter", pa.float64()),
         ("area", pa.float64()),
-        ("spread", pa.float64()),  # of log green about its local mean
-        ("exposure", pa.float64()),  # share of the field that is neither too dark nor saturated
+        ("dark", pa.float64()),  # share of the field
+        ("saturated", pa.float64()),  # share of the field
         ("flatness", pa.float64()),  # share of the field that has one of its two commonest values
     ]
 )
-GREEN = pa.schema(array_fields(green="float32"))  # (rows, columns), with vessels dark
-CHANNELS = pa.schema(array_fields(channels="float32"))  # (rows, columns, 4): red, green, blue, lighting
+# `green` is (rows, columns), with vessels dark. `setting` is (3, rows / 4, columns / 4): the log of the local
+# lighting, the share of the neighbourhood that is in the field, and the local spread over the whole field's.
+WORKING = pa.schema(array_fields(green="float32", setting="float32"))
 SEEDS = pa.schema(array_fields(pixels="int32"))  # flat indices
 SCALE_SPACE = pa.schema(array_fields(levels="float32"))  # (scales, rows, columns)
 # Each is (rows, columns). `normal` is in degrees from +x towards +y, below 180; `level` indexes the scales.
@@ -30,6 +31,6 @@ RESPONSE = pa.schema(array_fields(response="float32", normal="uint8", level="uin
 # Trace i is points[offsets[i]:offsets[i + 1]], with the columns of actors/traces.py.
 TRACES = pa.schema(array_fields(offsets="int64", points="float32"))
 # These have a row for each point of the traces.
-SECTIONS = pa.schema(array_fields(sections="float32"))  # (points, places, 4) across the vessel
+SECTIONS = pa.schema(array_fields(sections="float32"))  # at the nodes of actors/sections.py
 LRV = pa.schema(array_fields(measures="float32", lrv="float32"))
 RIDGE = pa.schema(array_fields(radius="float32", curvature="float32", distance="float32"))

@@ -5,19 +5,19 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from raypipe.actors.field.flattening import pedestal
+from raypipe.actors.field.flattening import logarithm
 from raypipe.actors.field.outline import fill, find_outline
-from raypipe.actors.field.resampling import Frame, resample
+from raypipe.actors.field.resampling import BLUE, GREEN, RED, Frame, resample
 from raypipe.actors.field.survey import survey
 from raypipe.actors.lanes import WIDE
 from raypipe.schemas.settings import Settings
 
 MARGIN = 8  # px of zeros around the working image: the matched filter's reach
-DIAMETERS = (540, 1000)  # px: fields are resized into this range
+DIAMETERS = (620, 1150)  # px: fields are resized into this range
 MOST_PIXELS = 40_000_000  # in a working image, which only a `scale` set by hand can reach
 _THUMBNAIL = 320  # px on the longer side
 _WIDEST_CALIBRE = 7.0  # working px
-_RIM = 0.3  # thumbnail px left out at the outline, where the field fades into the surround
+_RIM = 0.8  # thumbnail px left out at the outline, where the field fades into the surround
 
 
 class Facts(NamedTuple):
@@ -28,7 +28,8 @@ class Facts(NamedTuple):
     y: float
     diameter: float
     area: float
-    exposure: float
+    dark: float
+    saturated: float
     flatness: float
 
 
@@ -38,16 +39,17 @@ def find_field(pixels: np.ndarray, settings: Settings, zoom: float) -> tuple[Fra
     shrink = min(_THUMBNAIL / max(rows, columns), 1)
     corner = 0.5 / shrink - 0.5
     small = Frame(corner, corner, shrink, max(round(rows * shrink), 1), max(round(columns * shrink), 1))
-    thumbnail = resample(pixels, small)
+    thumbnail = resample(pixels, small, (RED, GREEN, BLUE))
     found = find_outline(thumbnail)
     whole = np.array([(0, 0), (columns - 1, 0), (columns - 1, rows - 1), (0, rows - 1)], float)
     outline = whole
     if found is not None:  # where the field is cut by the picture's border, it reaches all the way there
         cut = (found == (small.columns - 1, small.rows - 1)).astype(int) - (found == 0)
         outline = small.to_photograph(found + 2 * cut).clip(0, whole[2])
-    seen = fill(small.from_photograph(outline), thumbnail.shape[:2], 2 * (found is not None)).view(bool)
-    colours = thumbnail[::4, ::4][seen[::4, ::4]]
-    lines = survey(np.log(thumbnail[..., 1] + np.float32(pedestal(colours)[1])), seen, settings.polarity)
+    seen = fill(small.from_photograph(outline), thumbnail.shape[1:], 2 * (found is not None)).view(bool)
+    colours = thumbnail[:, ::4, ::4][:, seen[::4, ::4]]
+    tint = colours.sum(axis=1)
+    lines = survey(logarithm(thumbnail[GREEN], seen), seen, settings.polarity, tint.max() > 1.2 * tint.min())
 
     polygon = outline.astype(np.float32)
     (x, y), radius = cv2.minEnclosingCircle(polygon)
@@ -57,11 +59,11 @@ def find_field(pixels: np.ndarray, settings: Settings, zoom: float) -> tuple[Fra
     rim = 0 if found is None else _RIM * scale / shrink
     inside = fill(frame.from_photograph(outline), (frame.rows, frame.columns), rim)
     area = rows * columns if found is None else cv2.contourArea(polygon)
-    exposure = _exposure(colours, float(thumbnail.max()), pixels.dtype)
+    exposure = _exposure(colours[GREEN], float(thumbnail[:, ::2].max()), pixels.dtype)
     return (
         frame,
         inside,
-        Facts(lines.polarity, x, y, diameter, area, exposure, _flatness(pixels, small, seen)),
+        Facts(lines.polarity, x, y, diameter, area, *exposure, _flatness(pixels, small, seen)),
     )
 
 
@@ -82,14 +84,13 @@ def _frame_around(outline: np.ndarray, scale: float) -> Frame:
     return Frame(left, top, scale, rows, columns)
 
 
-def _exposure(colours: np.ndarray, brightest: float, dtype: np.dtype) -> float:
-    """The mean over the field of 1 where green is well exposed, falling to 0 at black and at saturation."""
+def _exposure(green: np.ndarray, brightest: float, dtype: np.dtype) -> tuple[float, float]:
+    """The shares of the field where green is too dark and too bright, each fading in over a range."""
     # Sixteen bits often hold 8, 10, 12 or 14.
-    white = (
-        255 if dtype == np.uint8 else next(2**bits - 1 for bits in (8, 10, 12, 14, 16) if brightest < 2**bits)
-    )
-    green = colours[:, 1] / white
-    return float(np.interp(green, (0.01, 0.15, 0.85, 0.99), (0, 1, 1, 0)).sum() / max(len(green), 1))
+    depths = (8,) if dtype == np.uint8 else (8, 10, 12, 14, 16)
+    green = green / next(2**bits - 1 for bits in depths if brightest < 2**bits)
+    dark, bright = np.interp(green, (0.01, 0.15), (1, 0)), np.interp(green, (0.8, 0.99), (0, 1))
+    return float(dark.sum() / max(len(green), 1)), float(bright.sum() / max(len(green), 1))
 
 
 def _flatness(pixels: np.ndarray, small: Frame, seen: np.ndarray) -> float:

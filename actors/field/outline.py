@@ -15,12 +15,11 @@ _LEAST_SOLIDITY = 0.97  # area over that of the convex hull
 
 def find_outline(thumbnail: np.ndarray) -> np.ndarray | None:
     """The field's polygon as (n, 2) x and y, or None where the picture has no surround."""
-    rows, columns = thumbnail.shape[:2]
+    _, rows, columns = thumbnail.shape
     tall, wide = max(int(rows * _CORNER_SHARE), 1), max(int(columns * _CORNER_SHARE), 1)
     corners = np.ix_(np.r_[:tall, -tall:0], np.r_[:wide, -wide:0])
-    surround = np.median(thumbnail[corners].reshape(-1, 4), axis=0)
-    red, green, blue, _ = cv2.split(cv2.absdiff(thumbnail, tuple(surround.tolist())))
-    contrast = cv2.max(cv2.max(red, green), blue)
+    red, green, blue = (np.abs(plane - np.float32(quantile(plane[corners], 0.5))) for plane in thumbnail)
+    contrast = np.maximum(np.maximum(red, green), blue)
     lowest, highest = np.multiply(_CONTRAST_SHARES, quantile(contrast[::4, ::4], 0.9))
     if not quantile(contrast[corners], 0.5) < highest / 2:
         return None

@@ -1,11 +1,15 @@
 """Resizing a photograph in one pass over its pixels."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from raypipe.actors.kernels import kernel
-from raypipe.actors.lanes import WIDE, lanes4, lanes16, load4, load16, store
+from raypipe.actors.lanes import WIDE, gather, lanes16, larger, load16, store
+
+
+RED, GREEN, BLUE = range(3)  # a grey photograph gives the same values for each
 
 
 class Frame(NamedTuple):
@@ -24,62 +28,78 @@ class Frame(NamedTuple):
         return (xy - (self.left, self.top)) * self.scale
 
 
-def resample(pixels: np.ndarray, frame: Frame) -> np.ndarray:
-    """Float32 (rows, columns, 4): red, green, blue and 1. Shrinking averages areas; enlarging is linear."""
+class _Footprints(NamedTuple):
+    """Of the new pixels along one axis."""
+
+    starts: np.ndarray  # the first old pixel under each
+    weights: np.ndarray  # (taps, new pixels)
+
+
+def resample(pixels: np.ndarray, frame: Frame, channels: Sequence[int]) -> np.ndarray:
+    """Float32 (channels, rows, columns). Shrinking averages areas, and enlarging is cubic."""
     rows, columns = pixels.shape[:2]
     flat = pixels.reshape(rows, -1)
-    out = np.empty((frame.rows, frame.columns, 4), np.float32)
+    padded = -(-frame.columns // WIDE) * WIDE
+    out = np.empty((len(channels), frame.rows, padded), np.float32)
+    down = _footprints(frame.top, frame.scale, frame.rows, rows)
+    across = _footprints(frame.left, frame.scale, padded, columns)
     _resample(
         flat,
         flat.shape[1] // columns,
-        *_footprints(frame.top, frame.scale, frame.rows, rows),
-        *_footprints(frame.left, frame.scale, frame.columns, columns),
-        np.zeros(flat.shape[1] + 4, np.float32),
+        np.array(channels),
+        down,
+        across,
+        np.empty(flat.shape[1], np.float32),
         out,
     )
-    return out
+    return out[..., : frame.columns]
 
 
-def _footprints(first: float, scale: float, count: int, size: int) -> tuple[np.ndarray, np.ndarray]:
-    """For each new pixel along one axis, the first old pixel under it and the weights from there on."""
-    span = min(max(1 / scale, 1), size)
-    low = np.clip(first + np.arange(count) / scale + 0.5 - span / 2, 0, size - span)
-    taps = int((np.ceil(low + span - 1e-6) - np.floor(low + 1e-6)).max())
-    starts = np.minimum(np.floor(low + 1e-6).astype(np.int64), size - taps)
-    covered = np.clip(starts[:, None] + np.arange(taps + 1) - low[:, None], 0, span)
-    return starts, (np.diff(covered) / span).astype(np.float32)
+def _footprints(first: float, scale: float, count: int, size: int) -> _Footprints:
+    centres = first + np.arange(count) / scale
+    if scale > 1 and size >= 4:
+        centres = centres.clip(0, size - 1)
+        starts = (np.floor(centres) - 1).clip(0, size - 4)
+        away = np.abs(starts + np.arange(4)[:, None] - centres).clip(0, 2)
+        weights = np.where(
+            away < 1, (1.5 * away - 2.5) * away**2 + 1, -0.5 * (away - 1) * (away - 2) ** 2
+        )  # Keys
+    else:
+        span = min(max(1 / scale, 1), size)
+        low = (centres + 0.5 - span / 2).clip(0, size - span)
+        taps = int((np.ceil(low + span - 1e-6) - np.floor(low + 1e-6)).max())
+        starts = np.minimum(np.floor(low + 1e-6), size - taps)
+        weights = np.diff((starts + np.arange(taps + 1)[:, None] - low).clip(0, span), axis=0)
+    return _Footprints(starts.astype(np.float32), (weights / weights.sum(axis=0)).astype(np.float32))
 
 
 @kernel
 def _resample(
     pixels: np.ndarray,
-    channels: int,
-    first_rows: np.ndarray,
-    row_weights: np.ndarray,
-    first_columns: np.ndarray,
-    column_weights: np.ndarray,
+    depth: int,
+    channels: np.ndarray,
+    down: _Footprints,
+    across: _Footprints,
     line: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    rows, columns, _ = out.shape
+    _, rows, columns = out.shape
     length = pixels.shape[1]
-    colour, one = lanes4((1, 1, 1, 0)), lanes4((0, 0, 0, 1))
     for row in range(rows):
-        first = first_rows[row]
+        first = int(down.starts[row])
         for at in range(0, length - WIDE + 1, WIDE):
             run = lanes16(0)
-            for tap in range(row_weights.shape[1]):
-                run += row_weights[row, tap] * load16(pixels, (first + tap) * length + at)
+            for tap in range(len(down.weights)):
+                run += down.weights[tap, row] * load16(pixels, (first + tap) * length + at)
             store(line, at, run)
         for at in range(length - length % WIDE, length):
             line[at] = 0
-            for tap in range(row_weights.shape[1]):
-                line[at] += row_weights[row, tap] * pixels[first + tap, at]
-        for column in range(columns):
-            pixel = lanes4(0)
-            for tap in range(column_weights.shape[1]):
-                at = (first_columns[column] + tap) * channels
-                pixel += column_weights[column, tap] * (
-                    load4(line, at) if channels == 3 else lanes4(line[at])
-                )
-            store(out, 4 * (row * columns + column), pixel * colour + one)
+            for tap in range(len(down.weights)):
+                line[at] += down.weights[tap, row] * pixels[first + tap, at]
+        for plane, channel in enumerate(channels):
+            for column in range(0, columns, WIDE):
+                run, starts = lanes16(0), load16(across.starts, column)
+                for tap in range(len(across.weights)):
+                    values = gather(line, tap * depth + min(channel, depth - 1), starts, depth, starts, 0)
+                    run += load16(across.weights, tap * columns + column) * values
+                store(out, (plane * rows + row) * columns + column, larger(run, 0.0))

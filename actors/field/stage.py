@@ -2,17 +2,17 @@ import pyarrow as pa
 
 from raypipe.actors.field.flattening import flatten
 from raypipe.actors.field.framing import find_field
-from raypipe.actors.field.resampling import Frame, resample
+from raypipe.actors.field.resampling import GREEN, Frame, resample
 from raypipe.actors.stage import Records, Stage
 from raypipe.schemas.model import Model
 from raypipe.schemas.packing import pack, unpack
-from raypipe.schemas.records import CHANNELS, FIELD, GREEN
+from raypipe.schemas.records import FIELD, WORKING
 from raypipe.schemas.settings import Settings
 
 
 class FieldStage(Stage):
     needs = ("photograph",)
-    makes = ("field", "green", "channels")
+    makes = ("field", "working")
 
     def __init__(self, model: Model, settings: Settings, zoom: float = 1.0) -> None:
         """Training passes `zoom`, a factor on the scale that is found."""
@@ -22,11 +22,10 @@ class FieldStage(Stage):
     def __call__(self, records: Records) -> dict[str, pa.Table]:
         pixels = unpack(records["photograph"], "pixels")
         frame, inside, facts = find_field(pixels, self.settings, self._zoom)
-        flat = flatten(resample(pixels, frame), inside, facts.polarity)
+        flat = flatten(resample(pixels, frame, [GREEN])[0], inside, facts.polarity)
         return {
-            "field": pack(FIELD, **frame._asdict(), **facts._asdict(), spread=flat.spread),
-            "green": pack(GREEN, green=flat.green),
-            "channels": pack(CHANNELS, channels=flat.channels),
+            "field": pack(FIELD, **frame._asdict(), **facts._asdict()),
+            "working": pack(WORKING, **flat._asdict()),
         }
 
 

@@ -10,7 +10,7 @@ from raypipe.actors.lanes import WIDE, Vector, lanes16, larger, load16, smaller,
 
 _REACH = 3  # px, at every level of the pyramid
 _LEVELS = 9  # half an octave apart
-_BRIGHT_MARGIN = 1.05
+_GREY_MARGIN, _COLOUR_MARGIN = 1.05, 1.3  # by which bright lines must win; angiograms are grey
 
 
 class Survey(NamedTuple):
@@ -20,7 +20,7 @@ class Survey(NamedTuple):
     )
 
 
-def survey(log_green: np.ndarray, inside: np.ndarray, polarity: str) -> Survey:
+def survey(log_green: np.ndarray, inside: np.ndarray, polarity: str, coloured: bool) -> Survey:
     image = np.where(inside, log_green, np.float32(np.nan))
     pyramid = [image]
     if min(image.shape) > 4 * _REACH:
@@ -31,7 +31,7 @@ def survey(log_green: np.ndarray, inside: np.ndarray, polarity: str) -> Survey:
     if polarity == "auto":
         # Roots make it nearly a vote of the blocks, which burnt-in text or a patch of exudates cannot win.
         dark, bright = sum(np.sqrt(energies).sum(axis=0) for energies in blocks)
-        polarity = "bright" if bright > _BRIGHT_MARGIN * dark else "dark"
+        polarity = "bright" if bright > (_COLOUR_MARGIN if coloured else _GREY_MARGIN) * dark else "dark"
 
     # Lines of the other polarity measure the noise, but are also the gaps between vessels: half is taken off.
     weighing = (1, -0.5) if polarity == "dark" else (-0.5, 1)

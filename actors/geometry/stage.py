@@ -29,4 +29,4 @@ class GeometryStage(Stage):
         tables = tabulate(
             traces, widths, graph._replace(junctions=frame.to_photograph(graph.junctions)), pixels.shape
         )
-        return tables | {"summary": summarise(pixels.shape, field, traces, widths, tables["segments"])}
+        return tables | {"summary": summarise(pixels.shape, field, widths, tables["segments"])}

@@ -63,15 +63,13 @@ def tabulate(traces: Traces, widths: np.ndarray, graph: Graph, shape: tuple[int,
     }
 
 
-def summarise(
-    shape: tuple[int, ...], field: pa.Table, traces: Traces, widths: np.ndarray, segments: pa.Table
-) -> pa.Table:
+def summarise(shape: tuple[int, ...], field: pa.Table, widths: np.ndarray, segments: pa.Table) -> pa.Table:
     facts = field.to_pylist()[0]
     length = float(segments["length"].to_numpy().sum())
     row = {f"field_{name}": facts[name] for name in ("x", "y", "diameter", "area")}
     row |= {"rows": shape[0], "columns": shape[1], "scale": facts["scale"], "polarity": facts["polarity"]}
     return pa.Table.from_pylist(
-        [row | {"vessel_length": length} | grade(facts, traces, length)._asdict()], SUMMARY
+        [row | {"vessel_length": length} | grade(facts, widths, length)._asdict()], SUMMARY
     )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from raypipe.actors.kernels import inlined, kernel
 from raypipe.actors.lanes import WIDE, lanes16, load1, load16, store
 from raypipe.actors.sampling import sample
-from raypipe.actors.traces import TX, TY, WIDTH, Traces, X, Y
+from raypipe.actors.traces import WIDTH, Traces, around
 
 f32 = np.float32
 _SAMPLES = 3 * WIDE
@@ -51,8 +51,7 @@ def _sample_profiles(
     green = pixels.shape[2] // 2
     for index in range(len(points)):
         for first in range(0, _SAMPLES, WIDE):
-            away = load16(_PLACES, first) * spacings[index]
-            x, y = points[index, X] - away * points[index, TY], points[index, Y] + away * points[index, TX]
+            x, y = around(points, index, f32(0), load16(_PLACES, first) * spacings[index])
             store(profiles, index * _SAMPLES + first, sample(pixels, green, pixels.shape, x, y))
 
 

@@ -12,6 +12,7 @@ from scipy.special import ndtr
 from raypipe.actors.kernels import inlined, kernel
 from raypipe.actors.lanes import WIDE, lanes16, load16, store, total
 from raypipe.actors.scale_space import SIGMAS
+from raypipe.actors.sections import EVEN, PLACES
 from raypipe.actors.traces import RESPONSE, SIGMA, Traces
 
 # Θ, in the paper's order.
@@ -23,10 +24,8 @@ NAMES = (
     "strong_edge_confidence",
     "weak_edge_confidence",
 )
-PLACES = np.float32([*range(-9, 10), -16, -12, 12, 16])  # px; the last four serve the verifier only
 EDGE_SIGMAS = np.arange(0.5, 1.76, 0.25)
-_USED = 19  # places
-_ROW = 2 * WIDE  # places in a padded profile
+_ROW = len(PLACES)
 _ALONG = 3  # points on each side
 _SHIFTS = (-1, 0, 1)  # px from where an edge is expected
 _CANDIDATES = len(_SHIFTS) * len(EDGE_SIGMAS)  # on each side
@@ -37,26 +36,26 @@ class _Templates(NamedTuple):
 
     vessels: np.ndarray  # (scales, shape)
     edges: np.ndarray  # (scales, 2 · _CANDIDATES, shape)
-    gradients: np.ndarray  # (scales, _USED, 3 · WIDE): the filter for each candidate edge
+    gradients: np.ndarray  # (scales, EVEN, 3 · WIDE): the filter for each candidate edge
 
 
 def _shape(profile: np.ndarray, window: np.ndarray) -> np.ndarray:
     centred = (profile - profile[window].mean()) * window
-    return np.pad([centred / np.linalg.norm(centred), window], ((0, 0), (0, _ROW - _USED)))
+    return np.pad([centred / np.linalg.norm(centred), window], ((0, 0), (0, _ROW - EVEN)))
 
 
 def _templates() -> _Templates:
-    places = PLACES[:_USED].astype(float)
+    places = PLACES[:EVEN].astype(float)
     vessels = [_shape(-np.exp(-0.5 * (places / sigma) ** 2), np.abs(places) <= 3 * sigma) for sigma in SIGMAS]
     edges = np.zeros((len(SIGMAS), 2 * _CANDIDATES, 2, _ROW))
-    gradients = np.zeros((len(SIGMAS), _USED, 3 * WIDE))
+    gradients = np.zeros((len(SIGMAS), EVEN, 3 * WIDE))
     choices = [(side, shift, blur) for side in (-1, 1) for shift in _SHIFTS for blur in EDGE_SIGMAS]
     for level, sigma in enumerate(SIGMAS):
         for index, (side, shift, blur) in enumerate(choices):
             outward = (side * places - sigma - shift) / blur
             window = np.abs(outward) <= 3
             edges[level, index] = _shape(ndtr(outward), window)
-            slope = _shape(outward * np.exp(-0.5 * outward**2), window)[0, :_USED]
+            slope = _shape(outward * np.exp(-0.5 * outward**2), window)[0, :EVEN]
             # A unit ramp gives t^(1/4): Lindeberg's γ = 1/2, with which a diffuse edge peaks at its own scale.
             gradients[level, :, index] = slope / (slope @ (side * places)) * np.sqrt(blur)
     return _Templates(*(np.array(part, np.float32) for part in (vessels, edges, gradients)))
@@ -66,11 +65,9 @@ _TEMPLATES = _templates()
 
 
 def six_measures(traces: Traces, sections: np.ndarray) -> np.ndarray:
-    """(points, 6), from `sections` of the channels at `PLACES`."""
-    profiles = np.zeros((len(sections), _ROW), np.float32)
-    profiles[:, :_USED] = sections[:, :_USED, 1]
+    """(points, 6), from the points' cross-sections."""
     measures = np.empty((len(sections), len(NAMES)), np.float32)
-    _six_measures(traces, profiles, _TEMPLATES, np.empty(4 * WIDE + 3 * WIDE, np.float32), measures)
+    _six_measures(traces, sections, _TEMPLATES, np.empty(4 * WIDE + 3 * WIDE, np.float32), measures)
     return measures
 
 
@@ -119,9 +116,9 @@ def _six_measures(
             level = min(max(int(2 * traces.points[index, SIGMA] - 0.5), 0), len(SIGMAS) - 1)
             for run in range(3):
                 gradient = lanes16(0)
-                for place in range(_USED):
+                for place in range(EVEN):
                     gradient += moments[place] * load16(
-                        templates.gradients, ((level * _USED + place) * 3 + run) * WIDE
+                        templates.gradients, ((level * EVEN + place) * 3 + run) * WIDE
                     )
                 store(slopes, run * WIDE, gradient)
             left, right = _strongest(slopes, 0), _strongest(slopes, _CANDIDATES)

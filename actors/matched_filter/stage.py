@@ -8,11 +8,11 @@ from raypipe.schemas.records import RESPONSE, SCALE_SPACE
 
 
 class MatchedFilterStage(Stage):
-    needs = ("green",)
+    needs = ("working",)
     makes = ("scale_space", "response")
 
     def __call__(self, records: Records) -> dict[str, pa.Table]:
-        levels = scale_space(unpack(records["green"], "green"))
+        levels = scale_space(unpack(records["working"], "green"))
         found = matched_filter(levels, self.settings.tile_size)
         return {
             "scale_space": pack(SCALE_SPACE, levels=levels),

@@ -6,7 +6,7 @@ from raypipe.actors.kernels import kernel
 from raypipe.actors.lanes import WIDE, arctan2, load1, load16, store
 from raypipe.actors.ridge.radius import RADII, estimate_radius
 from raypipe.actors.sampling import sample
-from raypipe.actors.traces import TX, TY, X, Y
+from raypipe.actors.traces import around
 
 SIZE = 19
 _PER_ROW = 9  # orientations
@@ -50,10 +50,9 @@ def _orientations(
     for index in range(len(points)):
         plane = indices[index] // 2 * rows * columns  # the scale nearest to √2/2 radii
         spacing = np.float32(_SPACING * RADII[indices[index]])
-        tx, ty = spacing * points[index, TX], spacing * points[index, TY]
         for first in range(0, _NODES.shape[1], WIDE):
             along, across = load16(_NODES, first), load16(_NODES, _NODES.shape[1] + first)
-            x, y = points[index, X] + along * tx - across * ty, points[index, Y] + along * ty + across * tx
+            x, y = around(points, index, spacing * along, spacing * across)
             store(work, first, sample(levels, plane, (rows, columns, 1), x, y))
         for side in range(2):
             at = side * 2 * WIDE

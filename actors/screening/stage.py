@@ -9,13 +9,13 @@ from raypipe.schemas.packing import unpack
 
 
 class ScreeningStage(Stage):
-    needs = ("field", "channels", "response", "candidates")
+    needs = ("working", "response", "candidates")
     makes = ("traces",)
 
     @staticmethod
     def evidence(records: Records, traces: Traces) -> Evidence:
         return gather_evidence(
-            traces, unpack(records["channels"], "channels"), unpack(records["field"], "spread")
+            traces, unpack(records["working"], "green"), unpack(records["working"], "setting")
         )
 
     def __call__(self, records: Records) -> dict[str, pa.Table]:

@@ -7,9 +7,9 @@ from raypipe.schemas.records import SEEDS
 
 
 class SeedStage(Stage):
-    needs = ("green",)
+    needs = ("working",)
     makes = ("seeds",)
 
     def __call__(self, records: Records) -> dict[str, pa.Table]:
-        seeds = find_seeds(unpack(records["green"], "green"), self.settings.seed_spacing)
+        seeds = find_seeds(unpack(records["working"], "green"), self.settings.seed_spacing)
         return {"seeds": pack(SEEDS, pixels=seeds)}

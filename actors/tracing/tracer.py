@@ -11,7 +11,7 @@ from raypipe.actors.traces import COLUMNS, RESPONSE, SALIENCE, STEP, Traces, X, 
 
 f32 = np.float32
 # Most seeds are noise, so their median response measures it. These two are shares of that.
-_WEAKEST_SEED = 0.8
+_WEAKEST_SEED = 1.1
 _WEAKEST_STEP = 0.25
 _LEAST_AGREEMENT = f32(0.4)  # cosine between the trace and the filter's direction
 _SIDESTEP = f32(0.2)  # share of its merit that a place loses for lying 1 px aside

@@ -7,7 +7,7 @@ import numpy as np
 
 from raypipe.actors.canvas import NONE, Canvas, draw, look
 from raypipe.actors.kernels import kernel
-from raypipe.actors.traces import SCORE, TX, TY, WIDTH, Traces, X, Y
+from raypipe.actors.traces import SCORE, TX, TY, WIDTH, Traces, cells_of
 
 _SIDE_REACH = 14  # px
 _SIDE_FACTS = 5
@@ -40,11 +40,7 @@ def look_around(traces: Traces, shape: tuple[int, int]) -> Surroundings:
 def _densities(points: np.ndarray, shape: tuple[int, int]) -> list[np.ndarray]:
     """Of likely and of unlikely points, near and far; the second marks lesions and choroid."""
     rows, columns = (side // _CELL for side in shape)
-    x, y = (
-        (points[:, axis] / _CELL).astype(np.int64).clip(0, size - 1)
-        for axis, size in ((X, columns), (Y, rows))
-    )
-    cells = y * columns + x
+    cells = cells_of(points, (rows, columns), _CELL)
     grids = [
         np.bincount(cells, weights, rows * columns).astype(np.float32).reshape(rows, columns)
         for weights in (points[:, SCORE], 1 - points[:, SCORE])

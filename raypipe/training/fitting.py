@@ -148,7 +148,9 @@ def fit(
     random = np.random.default_rng(seed)
     torch.manual_seed(seed)
     sample = np.concatenate([piece.inputs[::50] for piece in pieces], dtype=np.float32)
-    network = Network(sample, len(pieces[0].neighbours), schedule.channels)
+    network = Network(
+        sample, len(pieces[0].neighbours), len(start["input_bias"]) if start else schedule.channels
+    )
     if start:
         network.restore(start)
     rate = schedule.rate / (5 if start else 1)

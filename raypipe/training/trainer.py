@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from raypipe.actors.field.stage import FieldStage, frame_of
 from raypipe.actors.lrv.likelihood import fit_histograms
-from raypipe.actors.lrv.measures import PLACES, six_measures
+from raypipe.actors.lrv.measures import six_measures
 from raypipe.actors.pools import STAGES, run_stages
 from raypipe.actors.ridge.descriptor import describe
 from raypipe.actors.ridge.gaussians import fit_gaussians
@@ -30,17 +30,17 @@ from raypipe.training.views import Random, View, empty_view, synthetic_view, var
 
 T = TypeVar("T")
 THRESHOLD = 0.45  # F1 is highest where the threshold on a calibrated probability is about half of it
-_SYNTHETIC_SHARE, _EMPTY_SHARE = 0.08, 0.04  # of the views
+_SYNTHETIC_SHARE, _EMPTY_SHARE = 0.14, 0.03  # of the views
 _PIECES_PER_VIEW = 8
 _STATISTICS_POINTS = 4000  # from each view
 
 
 class Plan(NamedTuple):
     statistics_views: int = 150
-    screen_views: int = 900
-    verifier_views: int = 2000
-    screen: Schedule = Schedule(channels=16, steps=6000, pieces=12)
-    verifier: Schedule = Schedule(channels=48, steps=15000, pieces=10)
+    screen_views: int = 1200
+    verifier_views: int = 3000
+    screen: Schedule = Schedule(channels=16, steps=10000, pieces=12)
+    verifier: Schedule = Schedule(channels=32, steps=25000, pieces=12)
 
     def scaled(self, effort: float) -> "Plan":
         views = (max(round(count * effort), 4) for count in self[:3])
@@ -68,7 +68,7 @@ class Trainer:
 
         def gather(records: Records, truth: Centerlines, random: Random) -> list[np.ndarray]:
             traces = Traces.unpack(records["candidates"])
-            sections = cross_sections(unpack(records["channels"], "channels"), traces.points, PLACES)
+            sections = cross_sections(unpack(records["working"], "green"), traces.points)
             on = targets(traces.points, truth, 0.5)[:, 0] > 0
             columns = (
                 on,

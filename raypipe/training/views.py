@@ -11,19 +11,29 @@ from raypipe.training.truth import NO_CENTERLINES, Centerlines
 
 Random = np.random.Generator
 _PLAIN_SHARE = 0.35  # of photographs are only mirrored or turned by right angles, which keeps their grain
-_NO_RETINA = ("brick", "camera", "chelsea", "grass", "page", "rocket")  # pictures that scikit-image ships
+_NO_RETINA = (
+    "astronaut",
+    "brick",
+    "camera",
+    "chelsea",
+    "grass",
+    "immunohistochemistry",
+    "page",
+)  # pictures that scikit-image ships
 
 
 class View(NamedTuple):
-    pixels: np.ndarray  # uint8 RGB
+    pixels: np.ndarray  # uint8, RGB or grey
     truth: Centerlines
 
 
 def vary(view: View, random: Random) -> tuple[View, float]:
     """A new view, and a factor for its working scale."""
-    view = _mirror(view, random)
     if random.random() < _PLAIN_SHARE:
-        return view, 1.0
+        return _mirror(view, random), 1.0
+    # The stages read only green; a grey camera sees a mixture.
+    mixture = [(0, 1, 0) if random.random() < 0.85 else (0.3, 0.59, 0.11)]
+    view = _mirror(view._replace(pixels=cv2.transform(view.pixels, np.float32(mixture))), random)
     if random.random() < 0.6:
         view = _turn(view, random)
     if random.random() < 0.12:
@@ -35,13 +45,13 @@ def vary(view: View, random: Random) -> tuple[View, float]:
     stored = _store(pixels * 255)
     if random.random() < 0.25:
         quality = [cv2.IMWRITE_JPEG_QUALITY, int(random.integers(20, 95))]
-        stored = cv2.imdecode(cv2.imencode(".jpg", stored, quality)[1], cv2.IMREAD_COLOR)
+        stored = cv2.imdecode(cv2.imencode(".jpg", stored, quality)[1], cv2.IMREAD_GRAYSCALE)
     return View(stored, view.truth), float(np.exp(random.uniform(-0.35, 0.25)))
 
 
 def synthetic_view(random: Random) -> View:
     """Clean vessels of any width and profile, on a plain background."""
-    side = int(random.integers(160, 400))
+    side = int(random.integers(160, 360))
     widest = random.uniform(3, 22)
     vessels = [
         Vessel(
@@ -67,12 +77,11 @@ def synthetic_view(random: Random) -> View:
             )
         )
     grey = render((side, side), vessels, random.uniform(90, 200), random.uniform(0, 0.8))
-    colour = (1, 1, 1) if random.random() < 0.5 else (random.uniform(1, 1.6), 1, random.uniform(0.2, 0.8))
-    grain = random.normal(0, random.choice([0, 1, 2, 4]), (side, side, random.choice([1, 3])))
+    grain = random.normal(0, random.choice([0, 1, 2, 4]), grey.shape)
     xy = np.concatenate([vessel.path[1::4] for vessel in vessels])
     tangents = np.concatenate([4 * np.gradient(vessel.path, axis=0)[1::4] for vessel in vessels])
     widths = np.concatenate([np.full(len(vessel.path[1::4]), vessel.width) for vessel in vessels])
-    return View(_store(grey[..., None] * colour + grain), Centerlines(xy, tangents, widths))
+    return View(_store(grey + grain), Centerlines(xy, tangents, widths))
 
 
 def empty_view(random: Random) -> View:
@@ -137,17 +146,17 @@ def _lesions(pixels: np.ndarray, random: Random) -> np.ndarray:
         pixels.shape, 3 * unit, random
     )
     patches = ((spots + where - random.uniform(1.8, 2.6)) * random.uniform(1, 3)).clip(0, 1)
-    tint = (0.15, 0.45, 0.25) if random.random() < 0.6 else (-0.1, -0.3, -0.2)
-    return pixels * (1 + patches[..., None] * np.float32(tint) * np.float32(random.uniform(0.4, 1.2)))
+    tint = 0.45 if random.random() < 0.6 else -0.3
+    return pixels * (1 + patches * np.float32(tint * random.uniform(0.4, 1.2)))
 
 
 def _lighting(pixels: np.ndarray, random: Random) -> np.ndarray:
-    return pixels * np.exp(0.25 * _clouds(pixels.shape, max(pixels.shape) / 2.5, random))[..., None]
+    return pixels * np.exp(0.25 * _clouds(pixels.shape, max(pixels.shape) / 2.5, random))
 
 
 def _haze(pixels: np.ndarray, random: Random) -> np.ndarray:
     veil = cv2.blur(pixels, (max(pixels.shape) // 20,) * 2)
-    return pixels + random.uniform(0.2, 0.65) * (veil - pixels) * (pixels.max(axis=2, keepdims=True) > 0.1)
+    return pixels + random.uniform(0.2, 0.65) * (veil - pixels) * (pixels > 0.3 * pixels.mean())
 
 
 def _blur(pixels: np.ndarray, random: Random) -> np.ndarray:
@@ -161,23 +170,13 @@ def _sharpen(pixels: np.ndarray, random: Random) -> np.ndarray:
 
 
 def _tone(pixels: np.ndarray, random: Random) -> np.ndarray:
-    gains = np.exp(random.normal(-0.1, 0.25) + random.normal(0, (0.15, 0.1, 0.4)))
-    return cv2.pow(pixels.clip(0, 1), float(np.exp(random.normal(0, 0.25)))) * gains.astype(np.float32)
+    gain = np.float32(np.exp(random.normal(-0.1, 0.3)))
+    return cv2.pow(pixels.clip(0, 1), float(np.exp(random.normal(0, 0.25)))) * gain
 
 
 def _noise(pixels: np.ndarray, random: Random) -> np.ndarray:
-    grain = random.standard_normal((*pixels.shape[:2], random.choice([1, 3])), np.float32)
-    return pixels + grain * np.float32(random.uniform(0.003, 0.025) * pixels[::8, ::8, 1].mean() / 0.3)
-
-
-def _grey(pixels: np.ndarray, random: Random) -> np.ndarray:
-    grey = pixels[..., 1] if random.random() < 0.7 else pixels @ np.float32([0.3, 0.59, 0.11])
-    return cv2.merge([grey] * 3)
-
-
-def _drop_blue(pixels: np.ndarray, random: Random) -> np.ndarray:
-    """Scanning-laser cameras have a red and a green laser only."""
-    return pixels * np.float32([1, 1, 0])
+    grain = random.standard_normal(pixels.shape, np.float32)
+    return pixels + grain * np.float32(random.uniform(0.003, 0.025) * pixels[::8, ::8].mean() / 0.3)
 
 
 def _text(pixels: np.ndarray, random: Random) -> np.ndarray:
@@ -189,7 +188,7 @@ def _text(pixels: np.ndarray, random: Random) -> np.ndarray:
         cv2.putText(
             ink, words, corner, int(random.integers(0, 3)), size, 255, int(random.integers(1, 3)), cv2.LINE_AA
         )
-    return pixels + (random.choice([0, 1, 1]).item() - pixels) * (ink[..., None] / np.float32(255))
+    return pixels + (random.choice([0, 1, 1]).item() - pixels) * (ink / np.float32(255))
 
 
 _CHANGES = (
@@ -200,7 +199,5 @@ _CHANGES = (
     (_sharpen, 0.1),
     (_tone, 0.7),
     (_noise, 0.3),
-    (_drop_blue, 0.08),
-    (_grey, 0.18),
     (_text, 0.1),
 )

@@ -1,0 +1,61 @@
+import cv2
+import numpy as np
+import pytest
+
+from raypipe.actors.field.resampling import BLUE, GREEN, RED, Frame, resample
+from raypipe.actors.synthetic import Vessel, arc, render
+
+
+def photograph(surround, side=400):
+    image = render((side, side), [Vessel(arc((side / 2, side / 2), a, side), 5) for a in (20, 100)])
+    y, x = np.indices(image.shape) - side / 2
+    return np.where(
+        (np.hypot(x - 10, y) < 0.45 * side)[..., None], image[..., None] * (1.3, 0.8, 0.4), surround
+    )
+
+
+@pytest.mark.parametrize("scale", [0.25, 0.4, 1.0])
+def test_shrinking_averages_areas(scale):
+    image = np.random.default_rng(0).integers(0, 256, (40, 60, 3), np.uint8)
+    image.flags.writeable = False
+    corner = 0.5 / scale - 0.5
+    found = resample(
+        image, Frame(corner, corner, scale, int(40 * scale), int(60 * scale)), (RED, GREEN, BLUE)
+    )
+    expected = cv2.resize(image.astype(np.float32), None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+    np.testing.assert_allclose(np.moveaxis(found, 0, 2), expected, atol=0.01)
+
+
+def test_enlarging_is_exact_on_a_parabola():
+    y, x = np.indices((20, 30), np.uint16)
+    image = 3 * x**2 + 7 * y
+    image.flags.writeable = False
+    (found,) = resample(image, Frame(2.2, 3.1, 1.7, 20, 35), [GREEN])
+    y, x = np.indices(found.shape) / 1.7
+    np.testing.assert_allclose(found, 3 * (x + 2.2) ** 2 + 7 * (y + 3.1), rtol=1e-5)
+
+
+@pytest.mark.parametrize("surround", [0, 20, 128, 255])
+def test_the_field_is_found_on_any_surround(run, surround):
+    found = run(photograph(surround), noise=1)["summary"].to_pylist()[0]
+    assert [found["field_x"], found["field_y"], found["field_diameter"]] == pytest.approx(
+        [210, 200, 360], abs=3
+    )
+    assert found["field_area"] == pytest.approx(np.pi * 180**2, rel=0.02)
+    assert found["vessel_length"] == pytest.approx(2 * 360, rel=0.04)
+
+
+def test_a_cut_circle_keeps_its_diameter(run):
+    found = run(photograph(0)[70:330], noise=1)["summary"].to_pylist()[0]
+    assert found["field_diameter"] == pytest.approx(360, abs=3)
+
+
+def test_scale_and_polarity_can_be_set(run):
+    found = run(photograph(0), noise=1, scale=0.8, polarity="bright")["summary"].to_pylist()[0]
+    assert (found["scale"], found["polarity"]) == (pytest.approx(0.8), "bright")
+    assert found["vessel_length"] < 100
+
+
+def test_an_absurd_working_size_is_refused(run):
+    with pytest.raises(ValueError, match="working image of over"):
+        run(np.zeros((2000, 2000), np.uint8), scale=8)

@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from raypipe.actors.geometry.graph import build_graph
+from raypipe.actors.synthetic import Vessel, arc, render
+
+SHAPE = (100, 100)
+TRUNK = [(10, 50), (90, 50)]
+
+
+def test_a_branch_makes_a_bifurcation_and_its_overshoot_goes(lines):
+    graph = build_graph(lines(TRUNK, [(40, 10), (40, 52)]), SHAPE)
+    assert graph.junctions.tolist() == [[40, 50]]
+    assert graph.crossings.tolist() == [False]
+    assert graph.nodes.tolist() == [[1, 0], [0, 2], [3, 0]]
+    assert graph.vessels.tolist() == [0, 0, 1]
+
+
+@pytest.mark.parametrize("over", [[[(40, 10), (40, 90)]], [[(40, 10), (40, 50)], [(40, 90), (40, 50)]]])
+def test_vessels_continue_through_a_crossing(lines, over):
+    graph = build_graph(lines(TRUNK, *over), SHAPE)
+    assert graph.crossings.tolist() == [True]
+    assert graph.vessels.tolist() == [0, 0, 1, 1]
+
+
+def test_two_branches_on_one_side_are_no_crossing(lines):
+    graph = build_graph(lines(TRUNK, [(25, 10), (40, 50)], [(55, 10), (40, 50)]), SHAPE)
+    assert graph.crossings.tolist() == [False]
+
+
+def test_a_scrap_is_dropped(lines):
+    assert len(build_graph(lines(TRUNK, [(40, 10), (44, 10)]), SHAPE).vessels) == 1
+
+
+corner = st.tuples(st.integers(0, 99), st.integers(0, 99))
+
+
+@given(st.lists(st.lists(corner, min_size=2, max_size=4), min_size=1, max_size=12))
+def test_junctions_have_three_arms_or_more_and_free_ends_one(lines, paths):
+    graph = build_graph(lines(*paths), SHAPE)
+    degrees = np.bincount(graph.nodes.ravel(), minlength=len(graph.junctions))
+    assert (degrees[: len(graph.junctions)] >= 3).all()
+    assert (degrees[len(graph.junctions) :] == 1).all()
+    assert (np.diff(graph.offsets) >= 2).all()
+
+
+def test_junctions_of_a_picture(run):
+    branch = arc((90, 150), 60, 200)[400:]
+    vessels = [Vessel(arc((150, 150), 0, 400), 7), Vessel(branch, 4), Vessel(arc((220, 150), 100, 400), 5)]
+    junctions = run(render((300, 300), vessels), noise=2)["junctions"].sort_by("x").to_pydict()
+    assert junctions["kind"] == ["bifurcation", "crossing"]
+    assert junctions["x"] + junctions["y"] == pytest.approx([90, 220, 150, 150], abs=2.5)
+
+
+def test_the_points_of_an_arch_are_in_order(run):
+    records = run(render((200, 300), [Vessel(arc((150, 50), 0, 240, 1 / 110), 5)]), noise=2)
+    x, y, direction = (records["points"][name].to_numpy() for name in ("x", "y", "direction"))
+    (length,) = records["segments"]["length"].to_pylist()
+    assert length / np.hypot(x[-1] - x[0], y[-1] - y[0]) == pytest.approx(12 / 11 / np.sin(12 / 11), rel=0.03)
+    assert np.cos(np.arctan2(np.diff(y), np.diff(x)) - direction[:-1]).min() > 0.9
+
+
+def test_a_very_long_vessel_is_one_segment(run):
+    image = np.tile(160 - 40 * np.exp(-0.5 * ((np.arange(80) - 40) / 2) ** 2), (8000, 1))
+    assert run(image, noise=2, scale=1)["segments"]["length"].to_pylist() == pytest.approx([8000], abs=20)

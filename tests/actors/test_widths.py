@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+from scipy.spatial import KDTree
+
+from raypipe.actors.painting import paint_vessels
+from raypipe.actors.synthetic import PROFILES, Vessel, arc, render
+
+OPTICS = 0.6  # px
+NOISE = 2.3  # grey levels, as Sofka and Stewart measured
+
+
+def check(points, vessel):
+    xy = np.column_stack([points["x"], points["y"]])
+    distances, nearest = KDTree(vessel.path).query(xy)
+    own = distances < vessel.width / 2
+    tx, ty = 4 * np.gradient(vessel.path, axis=0)[nearest].T
+    x, y = (xy - vessel.path[nearest]).T
+    assert own.sum() > 30
+    assert np.median(np.abs(x * ty - y * tx)[own]) < 0.2
+    assert np.median(points["width"].to_numpy()[own]) == pytest.approx(vessel.width, abs=0.2, rel=0.03)
+
+
+@pytest.mark.parametrize("profile", PROFILES)
+@pytest.mark.parametrize(("width", "degrees"), [(3, 17), (4, 90), (6, 45), (9, 128), (14, 0), (20, 71)])
+def test_width_and_centre(run, profile, width, degrees):
+    vessel = Vessel(arc((150.3, 150.2), degrees, 450), width, profile=profile)
+    check(run(render((300, 300), [vessel], blur=OPTICS), NOISE)["points"], vessel)
+
+
+@pytest.mark.parametrize("profile", PROFILES)
+@pytest.mark.parametrize("width", [4, 10])
+def test_a_neighbour_one_width_away_changes_nothing(run, profile, width):
+    pair = [
+        Vessel(arc((150, 140 + away * width / np.cos(0.35)), 20, 450), width, profile=profile)
+        for away in (0, 2)
+    ]
+    points = run(render((300, 300), pair, blur=OPTICS), NOISE)["points"]
+    for vessel in pair:
+        check(points, vessel)
+
+
+def test_bright_vessels_on_a_slope(run):
+    vessel = Vessel(arc((150, 150), 80, 450), 8)
+    records = run(220 - render((300, 300), [vessel]) + np.linspace(0, 60, 300), NOISE)
+    assert records["summary"]["polarity"].to_pylist() == ["bright"]
+    check(records["points"], vessel)
+
+
+def test_a_mask_has_the_area_of_its_vessels():
+    x, y = np.array([[20.0, 60, 20, 60], [20, 50, 60, 90]])
+    mask = paint_vessels((120, 90), np.array([0, 0, 1, 1]), x, y, np.full(4, 8.0))
+    assert np.count_nonzero(mask) == pytest.approx(2 * (50 * 8 + np.pi * 4**2), rel=0.03)
+    assert not mask[55, 40]  # between one segment's end and the next one's start
