@@ -28,6 +28,11 @@ EMBEDDED_ENVIRONMENT = {
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or `uv run` uploads the working folder
     "RAY_AUTH_MODE": "token",
     "RAY_task_events_report_interval_ms": "0",  # a history of calls, which grows and which nothing reads
+    "RAY_enable_metrics_collection": "0",  # nothing scrapes an embedded Ray
+    "RAY_event_stats": "0",
+    # glibc then reuses one image's arrays for the next, rather than having the kernel clear new pages.
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+    "MALLOC_TRIM_THRESHOLD_": str(2**27),
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
     "NUMBA_NUM_THREADS": "1",

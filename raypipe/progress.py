@@ -53,6 +53,7 @@ class Progress:
                 disable=not self._shown,
                 delay=interval_s,
                 mininterval=interval_s,
+                maxinterval=2 * LOG_INTERVAL_S,
                 smoothing=0.05,
             )
         if self._files is not None:

@@ -30,6 +30,7 @@ class StageActor:
         """Ray resolves `recipe` in place, so the model's arrays stay in the object store."""
         self.worker = recipe.worker(pool)
 
+    @ray.method(num_returns=2)
     def process(self, notes: list[Any], *exports: Any) -> tuple[list[Any], Any]:
         return self.worker.process(notes, exports)
 
@@ -100,7 +101,7 @@ class QueueActor:
             self.changed.notify_all()
         assert batch is not None
         reads = self.layout.reads
-        notes, export = actor.process.options(num_returns=2).remote(
+        notes, export = actor.process.remote(
             batch.notes, *(batch.exports[earlier] for earlier in reads[pool])
         )
         good = False

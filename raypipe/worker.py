@@ -24,9 +24,10 @@ from raypipe.schemas.results import FINDINGS
 from raypipe.schemas.settings import Settings
 from raypipe.sources import Source, open_source
 
-# The first pool ends a batch early at either limit, so that large images travel alone.
+# The first pool ends a batch early at either limit, so that large images travel alone and the
+# records in flight fit in the object store.
 MAX_BATCH_S = 0.5
-MAX_BATCH_BYTES = 2**26
+MAX_BATCH_BYTES = 12_000_000
 
 
 class Job(NamedTuple):
