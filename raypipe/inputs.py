@@ -5,7 +5,7 @@ import glob
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import closing
 
 import pyarrow as pa
@@ -95,12 +95,13 @@ class Inputs:
 class Scan:
     """One pass over the inputs. It is lazy, so work starts with the first file."""
 
-    def __init__(self, inputs: Inputs, admit: Admit | None = None) -> None:
+    def __init__(self, inputs: Inputs, admit: Admit | None = None, known: Container[str] = ()) -> None:
         self.inputs = inputs
         self.admit = admit
+        self.known = known
         self.passed_over: Counter[str] = Counter()
         outs = {inputs.out} if storage.is_remote(inputs.out) else {inputs.out, os.path.realpath(inputs.out)}
-        self._output = tuple(f"{out}/{name}/" for out in outs for name in RESULT_NAMES)
+        self._output = re.compile(f"({_any_of(outs)})/({_any_of(RESULT_NAMES)})(/|$)")
 
     def __iter__(self) -> Iterator[Entry]:
         for location in self.inputs.locations:
@@ -122,23 +123,24 @@ class Scan:
                     yield from self._visit(match, status)
 
     def _list(self, rows: range) -> Iterator[Entry]:
-        for start in rows[::STAT_CHUNK]:
-            chunk = self.inputs.listed[start : min(start + STAT_CHUNK, rows.stop)]
-            for row, (location, status) in enumerate(
-                zip(chunk, storage.stat_many(chunk), strict=True), start
-            ):
-                if not location:
+        """New files come first, so that a resumed run works before it checks the old ones for changes."""
+        listed = self.inputs.listed
+        order = sorted(rows, key=lambda row: listed[row] in self.known)
+        for start in range(0, len(order), STAT_CHUNK):
+            chunk = order[start : start + STAT_CHUNK]
+            for row, status in zip(chunk, storage.stat_many([listed[row] for row in chunk]), strict=True):
+                if not listed[row]:
                     self.passed_over["rows without a path"] += 1
                     continue
-                for entry in self._visit(location, status, named=True):
-                    yield Entry(entry.image, entry.version, entry.source, row)
+                for image, version, source, _ in self._visit(listed[row], status, True):
+                    yield Entry(image, version, source, row)
 
     def _visit(
         self, location: str, status: Stat | OSError, named: bool = False, above: tuple[str, ...] = ()
     ) -> Iterator[Entry]:
         """A file that the user `named` is tried whatever its name. `above` guards against loops of links."""
         name = location.rpartition("/")[2]
-        if is_litter(name) or f"{location}/".startswith(self._output):
+        if is_litter(name) or self._output.match(location):
             return
         if isinstance(status, Stat) and status.is_folder:
             remote = storage.is_remote(location)
@@ -156,7 +158,7 @@ class Scan:
 
     def _local_folder(self, folder: str, above: tuple[str, ...]) -> Iterator[Entry]:
         real = os.path.realpath(folder)
-        if real in above or f"{real}/".startswith(self._output):
+        if real in above or self._output.match(real):
             return
         skipped = RESULT_NAMES if os.path.exists(f"{folder}/{MANIFEST}") else ()
         try:
@@ -183,6 +185,10 @@ class Scan:
                 f"{path}/".startswith(skipped) or any(map(is_litter, parts))
             ):
                 yield from self._visit(f"{folder}/{path}", status)
+
+
+def _any_of(texts: Iterable[str]) -> str:
+    return "|".join(map(re.escape, texts))
 
 
 def _matches(parts: Sequence[str], pattern: Sequence[str]) -> bool:

@@ -48,6 +48,9 @@ class Ledger:
             for row in part.select(needed).filter(pc.invert(still)).to_pylist():
                 self.note(row)
 
+    def __contains__(self, image: object) -> bool:
+        return image in self._stills or image in self._others
+
     def note(self, row: Mapping[str, Any]) -> None:
         good = row["status"] == "ok" and all(row[kind] for kind in self._pictures)
         if good and row["frames"] == 1:

@@ -146,7 +146,10 @@ class ResultsFolder:
         if not self._sizes:
             return
         columns = list_table.drop_columns("image")
-        keys = [self._read_images(part)["image"].combine_chunks() for part in self._sizes]
+        keys = []
+        for part in self._sizes:
+            with self._open("images", part) as file:
+                keys.append(file.read(["image"], use_threads=False)["image"].combine_chunks())
         listed = pc.index_in(pa.concat_arrays(keys), list_table["image"]).fill_null(-1).to_numpy()
         for part, rows in zip(self._sizes, np.split(listed, np.cumsum(list(map(len, keys)))), strict=False):
             old = new = self._read_images(part)

@@ -67,7 +67,7 @@ def run(
                 watcher.pause()
                 inputs.listings.clear()
         progress.count_in_background(inputs.count)
-        feeder.feed(Scan(inputs))
+        feeder.feed(Scan(inputs, known=ledger))
         recorder.finish()
 
 

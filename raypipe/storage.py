@@ -71,9 +71,11 @@ def stat(location: str) -> Stat:
             raise FileNotFoundError(2, "No such object", location)
         return _stat_of(info)
     status = os.stat(location)
-    if not (S_ISREG(status.st_mode) or S_ISDIR(status.st_mode)):
-        raise OSError(f"not a regular file: {location}")  # reading a pipe or a device might never end
-    return Stat(S_ISDIR(status.st_mode), status.st_size, status.st_mtime_ns)
+    if S_ISREG(status.st_mode):
+        return Stat(False, status.st_size, status.st_mtime_ns)
+    if S_ISDIR(status.st_mode):
+        return Stat(True)
+    raise OSError(f"not a regular file: {location}")  # reading a pipe or a device might never end
 
 
 def exists(location: str) -> bool:
