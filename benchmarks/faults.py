@@ -63,7 +63,7 @@ def main() -> None:
     parser.add_argument("--images", type=int, default=3000)
     parser.add_argument("--kills", type=int, default=51)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--longest-wait", type=float, default=1.0, help="before a kill, in seconds")
+    parser.add_argument("--longest-wait", type=float, default=0.5, help="before a kill, in seconds")
     arguments, options = parser.parse_known_args()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)

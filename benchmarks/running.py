@@ -61,7 +61,7 @@ def describe_files(out: Path, images: int) -> None:
 
 
 def growth(folder: Path, _: argparse.Namespace) -> None:
-    originals = photographs(folder / "originals", 256, 256)
+    originals = photographs(folder / "originals", 160, 160)
     for count in (2_000, 20_000):
         cohort(folder / f"in{count}", originals, count)
         run = measure(folder / f"in{count}", folder / f"out{count}", "--scale", "1")

@@ -41,6 +41,8 @@ FOLDER_PREFIX = "raypipe-"
 MAX_FOLDER_BYTES = 36  # Ray's sockets live in the folder, and their paths are limited
 STORE_BYTES_PER_CORE = 2**29
 
+_embedded_folders: set[Path] = set()
+
 
 @contextmanager
 def ray_session(address: str | None = None, cores: int | None = None) -> Iterator[None]:
@@ -53,6 +55,11 @@ def ray_session(address: str | None = None, cores: int | None = None) -> Iterato
     else:
         with _remote(address) if address else _embedded(cores or 1):
             yield
+
+
+def is_embedded() -> bool:
+    """Whether the running Ray is one that `ray_session` started."""
+    return bool(_embedded_folders)
 
 
 @contextmanager
@@ -101,6 +108,8 @@ def _embedded(least_cores: int) -> Iterator[None]:
                 ),
                 _temp_dir=str(folder),
             )
+        _embedded_folders.add(folder)
+        stack.callback(_embedded_folders.remove, folder)
         yield
 
 

@@ -2,7 +2,6 @@
 
 import gzip
 import os
-import warnings
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -51,10 +50,9 @@ def is_dicom(signature: bytes) -> bool:
 def decode(file: IO[bytes], frame: int | None = None) -> Decoded:
     """Decode one frame of a seekable file, which may be gzipped. Limits are checked on its header first."""
     try:
-        with warnings.catch_warnings(action="ignore"):  # about metadata, and Pillow's own size limit
-            if _signature(file).startswith(b"\x1f\x8b"):
-                file = gzip.GzipFile(fileobj=file, mode="rb")  # type: ignore[assignment]
-            return _decode_dicom(file, frame) if is_dicom(_signature(file)) else _decode_picture(file, frame)
+        if _signature(file).startswith(b"\x1f\x8b"):
+            file = gzip.GzipFile(fileobj=file, mode="rb")  # type: ignore[assignment]
+        return _decode_dicom(file, frame) if is_dicom(_signature(file)) else _decode_picture(file, frame)
     except (ImageError, RunError):
         raise
     except Image.DecompressionBombError as error:

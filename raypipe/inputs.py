@@ -36,15 +36,16 @@ class Inputs:
         self.listed: list[str] = []
         """The location in each row of all the lists."""
         self.list_rows: dict[str, range] = {}
-        self.patterns: set[str] = set()
+        self.patterns: dict[str, str] = {}
+        """For each location with wildcards, the same with the working folder escaped."""
         tables = [pa.table({"image": pa.array([], pa.string())})]
         for bucket in {"/".join(name.split("/")[:3]) for name in self.locations if storage.is_remote(name)}:
             storage.reach(bucket)
-        for location in dict.fromkeys(self.locations):
+        for location, argument in dict(zip(self.locations, arguments, strict=True)).items():
             if not storage.exists(location):
-                if not WILDCARD.search(location):
+                if not WILDCARD.search(argument):
                     raise RunError(f"{location} does not exist")
-                self.patterns.add(location)
+                self.patterns[location] = os.path.normpath(os.path.join(glob.escape(os.getcwd()), argument))
             elif location.lower().endswith(LIST_SUFFIXES) and not storage.stat(location).is_folder:
                 paths = read_list(location, path_column)
                 self.list_rows[location] = range(len(self.listed), len(self.listed) + len(paths.locations))
@@ -116,7 +117,7 @@ class Scan:
             folder = WILDCARD.split(location)[0].rpartition("/")[0]
             yield from self._remote_folder(folder, location[len(folder) + 1 :].split("/"))
         else:
-            for match in glob.iglob(location, recursive=True):
+            for match in glob.iglob(self.inputs.patterns[location], recursive=True):
                 status = storage.stat_or_error(match)
                 # `**` goes into folders by itself.
                 if not ("**" in location and location.endswith("*") and os.path.isdir(match)):

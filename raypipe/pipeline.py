@@ -17,7 +17,7 @@ import ray
 from raypipe.actors import kernels
 from raypipe.actors.pools import POOLS, STAGES, compile_kernels
 from raypipe.actors.stage import Stage
-from raypipe.cluster import ray_session
+from raypipe.cluster import is_embedded, ray_session
 from raypipe.errors import describe
 from raypipe.extraction import ImageLike, ModelLike, Result, as_model
 from raypipe.pixels import ImageError, as_pixels
@@ -83,7 +83,10 @@ def open_queue(recipe: Recipe, execution: Execution) -> Iterator[QueueClient]:
         cores = max(1, ray.cluster_resources().get("CPU", 0))
         workers = execution.workers or math.ceil(cores if execution.fused else cores / 2)
         reads = tuple(route.reads for route in recipe.routes())
-        layout = Layout((workers,) * len(reads), reads, execution.batch_size, execution.timeout_s)
+        # On a shared cluster, one actor of each pool fits on one core. In a private Ray, reserving
+        # would only make a second pipeline wait for the first.
+        reserved = 0 if is_embedded() else 100 // len(reads) / 100
+        layout = Layout((workers,) * len(reads), reads, reserved, execution.batch_size, execution.timeout_s)
         with closing(QueueClient(layout, recipe)) as queue:
             yield queue
 
@@ -123,8 +126,11 @@ class Pipeline:
 
         An image that cannot be processed gives a result with an `error`, and the others go on.
         """
-        if isinstance(images, str | os.PathLike):
-            raise TypeError("map takes several images: put a single path in a list")
+        one_array = isinstance(images, np.ndarray) and (
+            images.ndim == 2 or images.ndim == 3 and images.shape[2] <= 4
+        )
+        if one_array or isinstance(images, str | os.PathLike):
+            raise TypeError("map takes several images: put a single one in a list")
         futures: deque[Future[Outcome]] = deque()
         remaining, exhausted = iter(images), False
         while futures or not exhausted:

@@ -21,6 +21,8 @@ class Layout(NamedTuple):
     """For each pool."""
     reads: tuple[tuple[int, ...], ...]
     """For each pool, the earlier pools whose records it needs."""
+    reserved_cores: float
+    """By each actor."""
     batch_size: int
     timeout_s: float
 
@@ -81,9 +83,8 @@ class QueueActor:
                 self.changed.notify_all()
 
     async def _start(self, pool: int) -> Any:
-        cores = int(100 / len(self.layout.actors)) / 100  # one actor of each pool fits on one core
         for _ in range(MAX_FAILED_STARTS):
-            actor: Any = ray.remote(StageActor).options(num_cpus=cores).remote()
+            actor: Any = ray.remote(StageActor).options(num_cpus=self.layout.reserved_cores).remote()
             try:
                 await actor.start.remote(self.recipe, pool)
             except RayTaskError as error:

@@ -65,11 +65,18 @@ class ResultsFolder:
             }
             for table in ["images", *self.details]
         }
-        whole = set.intersection(*map(set, listings.values()))
+        parts = listings["images"].keys()
         for table, listing in listings.items():
-            for part in listing.keys() - whole:
-                storage.delete(f"{self._files.folder}/{table}/{part}")
-        self._sizes = {part: sum(listing[part] for listing in listings.values()) for part in sorted(whole)}
+            if missing := parts - listing.keys():
+                raise self._lost(table, min(missing), "missing")
+        for table, listing in listings.items():
+            for uncommitted in listing.keys() - parts:
+                storage.delete(f"{self._files.folder}/{table}/{uncommitted}")
+        self._sizes = {part: sum(listing[part] for listing in listings.values()) for part in sorted(parts)}
+
+    def _lost(self, table: str, part: str, how: str) -> RunError:
+        remedy = f"restore it, or delete images/{part} to have its images done again"
+        return RunError(f"{self._files.folder}/{table}/{part} is {how}; {remedy}")
 
     def read_images(self) -> Iterator[pa.Table]:
         """The `images` table, part by part."""
@@ -171,12 +178,11 @@ class ResultsFolder:
 
     @contextmanager
     def _open(self, table: str, part: str, **options: object) -> Iterator[pq.ParquetFile]:
-        location = f"{self._files.folder}/{table}/{part}"
         try:
-            with storage.open_file(location) as file:
+            with storage.open_file(f"{self._files.folder}/{table}/{part}") as file:
                 yield pq.ParquetFile(file, pre_buffer=False, **options)
         except pa.ArrowInvalid as error:
-            raise RunError(f"{location} is damaged; delete it, and its images will be done again") from error
+            raise self._lost(table, part, "damaged") from error
 
     def _schema_of(self, part: str) -> pa.Schema:
         with self._open("images", part) as file:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import IO
 
 from raypipe import storage
-from raypipe.errors import RunError
+from raypipe.errors import RunError, describe
 from raypipe.schemas.results import WORK_FOLDER
 
 Fill = Callable[[IO[bytes]], object]
@@ -47,11 +47,11 @@ class Transactions:
         try:
             for name, path in moves:
                 storage.write(f"{self._staging}/{name}", files[path])
-        except OSError:  # most likely a full disk, so give the room back
+        except OSError as error:  # most likely a full disk, so give the room back
             for name, _ in moves:
                 with suppress(OSError):
                     storage.delete(f"{self._staging}/{name}")
-            raise
+            raise RunError(f"cannot write to {self.folder}: {describe(error)}") from error
         self._confirm_lock()
         return moves
 

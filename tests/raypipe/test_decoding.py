@@ -17,6 +17,8 @@ from skimage.data import retina
 from raypipe.decoding import SeveralFrames, decode, read_image
 from raypipe.pixels import ImageError
 
+pytestmark = pytest.mark.filterwarnings("ignore:::PIL", "ignore:::pydicom")  # about the files damaged here
+
 RGB = np.ascontiguousarray(retina()[500:700:2, 200:460:2])
 GREY = np.ascontiguousarray(RGB[..., 1])
 DEEP = RGB.astype(np.uint16) * 16 + 5  # 12 bits in 16

@@ -87,6 +87,12 @@ def test_patterns_and_overlapping_inputs(photos, run, found, monkeypatch, patter
     assert sorted(found().values()) == numbers
 
 
+def test_the_working_folder_is_not_part_of_a_pattern(tmp_path, run, found, monkeypatch):
+    monkeypatch.chdir(toy.save(tmp_path / "visit [1]/a.png", 1).parent)
+    run("*.png")
+    assert found() == {"visit [1]/a.png": 1}
+
+
 @pytest.mark.parametrize("name", ["missing", "in/*.jpg", "empty", "empty.txt"])
 def test_an_input_that_matches_nothing_stops_the_run_before_it_writes(photos, tmp_path, run, name):
     (tmp_path / "empty").mkdir()

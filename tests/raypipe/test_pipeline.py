@@ -116,6 +116,8 @@ def test_map_keeps_order_reports_failures_and_holds_back_an_endless_source(tmp_p
         assert cause in result.error
         assert result.points.column_names == results[0].points.column_names
     assert pickle.loads(pickle.dumps(results[1])) == results[1]
+    with pytest.raises(TypeError, match="several images"):
+        next(pipeline.map(PHOTOGRAPHS[0]))
     with pytest.raises(RuntimeError, match="with"):
         next(pipeline.map(inputs))
 

@@ -126,7 +126,8 @@ def test_a_fault_at_any_step_leaves_a_sound_folder_that_resumes(
         try:
             run(photos)
             break
-        except type(fault):
+        except (Killed, RunError) as error:
+            assert error is fault or "cannot write to" in str(error) and "No space left" in str(error)
             found(strays=True)
         run(photos)
         assert found() == expected
@@ -192,6 +193,17 @@ def test_nothing_of_the_users_is_overwritten(photos, tmp_path, run):
     (note := tmp_path / "out/points/part-mine.parquet").write_text("mine")
     run(photos)
     assert note.read_text() == "mine"
+
+
+def test_a_lost_file_stops_the_run_rather_than_costing_the_other_tables(photos, tmp_path, run, found):
+    run(toy.save(tmp_path / "one.png", 1))
+    shutil.rmtree(tmp_path / "out/points")
+    with pytest.raises(RunError, match="points/part.* is missing"):
+        run(photos)
+    (part,) = (tmp_path / "out/images").iterdir()
+    part.unlink()
+    run(tmp_path / "one.png")
+    assert found() == {"one.png": 1}
 
 
 def test_watch_takes_whole_files_as_they_arrive_and_keeps_other_runs_out(
