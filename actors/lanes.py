@@ -159,7 +159,9 @@ def total(typing: Any, lanes: Any) -> Any:
 def interleave(typing: Any, a: Any, b: Any) -> Any:
     """a0 b0 a1 b1 ..., in twice the lanes."""
     order = [at + half for at in range(a.count) for half in (0, a.count)]
-    return Lanes(2 * a.count)(a, b), lambda context, builder, _, values: _shuffle(builder, *values, order)
+    return Lanes(2 * a.count)(a, b), lambda context, builder, _, values: _shuffle(
+        builder, values[0], values[1], order
+    )
 
 
 def _lanewise(kinds: tuple[Any, ...], operation: Callable[..., Any]) -> Any:
@@ -190,6 +192,27 @@ def _function(name: str) -> Any:
 
 
 root, floor = _function("sqrt"), _function("floor")
+
+
+@intrinsic
+def compress(typing: Any, values: Any, signs: Any) -> Any:
+    """The values whose sign lane is not negative, moved to the first lanes; and how many they are."""
+
+    def generate(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
+        lanes, bits = operands[0].type, ir.IntType(values.count)
+        kept = builder.fcmp_ordered(">=", operands[1], lanes(None))
+        kind, symbol = (
+            ir.FunctionType(lanes, [lanes, kept.type, lanes]),
+            f"llvm.experimental.vector.compress.v{values.count}f32",
+        )
+        moved = builder.call(
+            cgutils.get_or_insert_function(builder.module, kind, symbol),
+            [operands[0], kept, lanes(ir.Undefined)],
+        )
+        count = builder.zext(builder.ctpop(builder.bitcast(kept, bits)), ir.IntType(64))
+        return context.make_tuple(builder, signature.return_type, [moved, count])
+
+    return types.Tuple([values, types.int64])(values, signs), generate
 
 
 def _define_operator(instruction: str, *symbols: Any) -> None:

@@ -10,8 +10,8 @@ from raypipe.actors.traces import around, cells_of
 
 # In px along the normal. The third group lies half a step ahead, so that no pixel near the trace goes unseen.
 EVEN = 19  # places 1 px apart come first
-PLACES = np.float32([*range(-9, 10), -16, -12, 12, 16, *range(-4, 5)])
-_NODES = np.float32([np.arange(len(PLACES)) >= EVEN + 4, PLACES])
+PLACES = np.array([*range(-9, 10), -16, -12, 12, 16, *range(-4, 5)], np.float32)
+_NODES = np.array([np.arange(len(PLACES)) >= EVEN + 4, PLACES], np.float32)
 
 
 def cross_sections(green: np.ndarray, points: np.ndarray) -> np.ndarray:

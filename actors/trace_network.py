@@ -79,7 +79,7 @@ def _layer(
     least: float,
     out: np.ndarray,
 ) -> None:
-    """out = max(start + [source[rows[0]], source[rows[1]], ...] · weights + biases, least); `start` may be empty."""
+    """out = max(start + [source[row] for row in rows] · weights + biases, least); `start` may be empty."""
     inputs, channels, last = source.shape[1], out.shape[1], rows.shape[1] - 1
     for p0 in range(0, last + 1, _BLOCK):
         p1, p2, p3, p4 = min(p0 + 1, last), min(p0 + 2, last), min(p0 + 3, last), min(p0 + 4, last)

@@ -21,7 +21,7 @@ from raypipe.training.datasets import load, public_pairs
 from raypipe.training.fitting import fit
 from raypipe.training.trainer import Plan, Trainer
 
-PLAN = Plan().scaled(0.2)
+PLAN = Plan().scaled(0.15)
 
 
 def score(model, name, decide=lambda records: records["verified"]):

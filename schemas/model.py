@@ -74,7 +74,7 @@ class Model:
     def read(cls, file: IO[bytes]) -> "Model":
         try:
             archive = np.lib.npyio.NpzFile(file, allow_pickle=False)
-            too_large = sum(member.file_size for member in archive.zip.infolist()) > MOST_BYTES
+            too_large = sum(member.file_size for member in zipfile.ZipFile(file).infolist()) > MOST_BYTES
             arrays = (
                 {} if too_large else {name: np.asarray(array, order="C") for name, array in archive.items()}
             )

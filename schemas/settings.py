@@ -30,5 +30,5 @@ class Settings:
             raise ValueError(f"threshold must be between 0 and 1, not {self.threshold}")
         if self.seed_spacing < 1:
             raise ValueError(f"seed_spacing must be at least 1, not {self.seed_spacing}")
-        if self.tile_size < 32:
-            raise ValueError(f"tile_size must be at least 32, not {self.tile_size}")
+        if not 32 <= self.tile_size <= 4096:
+            raise ValueError(f"tile_size must be between 32 and 4096, not {self.tile_size}")

@@ -17,6 +17,7 @@ DIAMETERS = (620, 1150)  # px: fields are resized into this range
 MOST_PIXELS = 40_000_000  # in a working image, which only a `scale` set by hand can reach
 _THUMBNAIL = 320  # px on the longer side
 _WIDEST_CALIBRE = 7.0  # working px
+_SURVEY_RIM = 6  # thumbnail px left out of the survey: a blurred rim looks like a bright line
 _RIM = 0.8  # thumbnail px left out at the outline, where the field fades into the surround
 
 
@@ -46,7 +47,9 @@ def find_field(pixels: np.ndarray, settings: Settings, zoom: float) -> tuple[Fra
     if found is not None:  # where the field is cut by the picture's border, it reaches all the way there
         cut = (found == (small.columns - 1, small.rows - 1)).astype(int) - (found == 0)
         outline = small.to_photograph(found + 2 * cut).clip(0, whole[2])
-    seen = fill(small.from_photograph(outline), thumbnail.shape[1:], 2 * (found is not None)).view(bool)
+    seen = fill(small.from_photograph(outline), thumbnail.shape[1:], _SURVEY_RIM * (found is not None)).view(
+        bool
+    )
     colours = thumbnail[:, ::4, ::4][:, seen[::4, ::4]]
     tint = colours.sum(axis=1)
     lines = survey(logarithm(thumbnail[GREEN], seen), seen, settings.polarity, tint.max() > 1.2 * tint.min())

@@ -8,7 +8,6 @@ import numpy as np
 from raypipe.actors.kernels import kernel
 from raypipe.actors.lanes import WIDE, gather, lanes16, larger, load16, store
 
-
 RED, GREEN, BLUE = range(3)  # a grey photograph gives the same values for each
 
 

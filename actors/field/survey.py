@@ -30,7 +30,7 @@ def survey(log_green: np.ndarray, inside: np.ndarray, polarity: str, coloured: b
     blocks = [_line_energies(level) for level in pyramid]
     if polarity == "auto":
         # Roots make it nearly a vote of the blocks, which burnt-in text or a patch of exudates cannot win.
-        dark, bright = sum(np.sqrt(energies).sum(axis=0) for energies in blocks)
+        dark, bright = np.sqrt(np.concatenate(blocks)).sum(axis=0)
         polarity = "bright" if bright > (_COLOUR_MARGIN if coloured else _GREY_MARGIN) * dark else "dark"
 
     # Lines of the other polarity measure the noise, but are also the gaps between vessels: half is taken off.

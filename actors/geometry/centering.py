@@ -8,6 +8,8 @@ from raypipe.actors.geometry.widths import measure_widths
 from raypipe.actors.traces import TX, TY, WIDTH, Traces, X, Y, orient, smooth
 
 _THINNEST = 2.0  # px: the optics and the pixels make even a hairline about this wide
+_STIFF_WIDTH = 7.0  # working px
+_PAINT_GAIN = 1.12  # the verifier gives a median width; Dice on the training images is best a little above it
 _MOST_SHIFT = 0.5  # working px; a profile that asks for more shows something besides the vessel
 
 
@@ -16,10 +18,11 @@ def centre_and_measure(
 ) -> tuple[Traces, np.ndarray]:
     """The traces in the photograph's pixels, and each point's width at half depth."""
     points = traces.points.copy()
-    inner = np.ones(len(points), bool)
-    inner[traces.ends()] = False
-    for axis in (X, Y):
-        points[inner, axis] = (0.75 * smooth(traces, points[:, axis], 1) + 0.25 * points[:, axis])[inner]
+    # Wide vessels bend gently and their centres are least sure, so they are smoothed most.
+    pull = (points[:, WIDTH] / _STIFF_WIDTH).clip(0.2, 0.9)
+    pull[traces.ends()] = 0
+    for axis in (X, Y) * 3:
+        points[:, axis] += pull * (smooth(traces, points[:, axis], 1) - points[:, axis])
     points[:, :2] = frame.to_photograph(points[:, :2])
     painted = points[:, WIDTH] / frame.scale
     points[:, WIDTH] = np.hypot(smooth(traces, painted, 4), _THINNEST * max(0.5 / frame.scale, 1))
@@ -33,11 +36,11 @@ def centre_and_measure(
     spoilt = smooth(traces, at_junction, 2) > 0
     widths[spoilt] = shifts[spoilt] = np.nan
     shifts[np.abs(shifts) > _MOST_SHIFT / frame.scale + 0.1 * points[:, WIDTH]] = np.nan
-    shifts = np.nan_to_num(smooth(traces, shifts, 1))
+    shifts = np.nan_to_num(smooth(traces, shifts, 2))
     widths = smooth(traces, widths, 1)
 
     points[:, X] -= shifts * points[:, TY]
     points[:, Y] += shifts * points[:, TX]
     widths = np.where(np.isnan(widths), points[:, WIDTH], widths)
-    points[:, WIDTH] = painted
+    points[:, WIDTH] = _PAINT_GAIN * painted
     return orient(traces), widths

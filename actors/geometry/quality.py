@@ -24,7 +24,7 @@ def grade(field: dict[str, Any], widths: np.ndarray, length: float) -> Grade:
     """From the `FIELD` record, the points' widths and the vessels' whole length, in the photograph's px."""
     if field["flatness"] > _FLAT:
         return Grade(0.0, False, "blank, or a mask: nearly all of the field has one or two values")
-    thinnest = quantile(widths, 0.2) * min(field["scale"], DIAMETERS[0] / field["diameter"])
+    thinnest = quantile(widths, 0.2) * DIAMETERS[0] / field["diameter"]
     exposure = max(1 - field["dark"] - field["saturated"], 0)
     sharpness = 1 / (1 + (thinnest / _BLURRED_WIDTH) ** 4)
     visibility = 1 - math.exp(-length * field["diameter"] / field["area"] / _TYPICAL_DENSITY)
@@ -34,4 +34,6 @@ def grade(field: dict[str, Any], widths: np.ndarray, length: float) -> Grade:
     # Bad exposure and blur also hide vessels, so they are named first.
     if exposure < 0.5:
         return Grade(quality, False, "too dark" if field["dark"] > field["saturated"] else "overexposed")
-    return Grade(quality, False, "blurred" if sharpness < 0.7 else "few or no retinal vessels")
+    return Grade(
+        quality, False, "blurred" if sharpness < 0.7 and visibility > 0.1 else "few or no retinal vessels"
+    )

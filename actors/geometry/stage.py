@@ -9,8 +9,8 @@ from raypipe.actors.stage import Records, Stage
 from raypipe.actors.traces import SCORE, Traces
 from raypipe.schemas.packing import unpack
 
-_GAP, _REACH = 12.0, 5
-_FEWEST = 3
+_GAP, _REACH = 12.0, 6  # px, as `mend` takes them
+_FEWEST = 3  # points in a row that must pass the threshold
 
 
 class GeometryStage(Stage):

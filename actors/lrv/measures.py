@@ -56,7 +56,7 @@ def _templates() -> _Templates:
             window = np.abs(outward) <= 3
             edges[level, index] = _shape(ndtr(outward), window)
             slope = _shape(outward * np.exp(-0.5 * outward**2), window)[0, :EVEN]
-            # A unit ramp gives t^(1/4): Lindeberg's γ = 1/2, with which a diffuse edge peaks at its own scale.
+            # A unit ramp gives t^(1/4), Lindeberg's γ = 1/2: a diffuse edge peaks at its own scale.
             gradients[level, :, index] = slope / (slope @ (side * places)) * np.sqrt(blur)
     return _Templates(*(np.array(part, np.float32) for part in (vessels, edges, gradients)))
 

@@ -14,6 +14,7 @@ from raypipe.actors.kernels import inlined, kernel
 from raypipe.actors.lanes import (
     WIDE,
     arctan2,
+    compress,
     interleave,
     lanes16,
     load1,
@@ -30,6 +31,7 @@ T_U = 9.0  # variance along the vessel, px²
 GAMMA = 1.5  # responses are multiplied by t^(γ/2) (equation 7)
 REACH = 6  # px along the vessel: 2√t_u
 LEAST_CURVATURE = 0.02  # normalised; the filter is not applied where the Hessian shows less
+_RUN = np.arange(WIDE, dtype=np.float32)
 _TAPS = 4  # from the centre to one end
 
 
@@ -71,7 +73,7 @@ def matched_filter(levels: np.ndarray, tile_size: int) -> Response:
         planes[:4].reshape(tall, wide, 4),
         planes[4],
         planes[5].ravel(),
-        planes[6].view(np.uint32).ravel(),
+        planes[6],
         *planes[7:],
     )
     _filter_tiles(levels, _bank(wide), tile, out)
@@ -125,15 +127,17 @@ def _steer(
 
 @inlined
 def _respond(level: int, rows: int, columns: int, bank: _Bank, tile: _Tile) -> None:
-    stride, count = tile.normals.shape[1], np.uint64(0)
+    stride, count, run = tile.normals.shape[1], 0, load16(_RUN, 0)
     for row in range(REACH, rows - REACH):
-        for at in range(row * stride + REACH, row * stride + columns - REACH):
-            tile.chosen[count] = at
-            count += np.uint64(load1(tile.normals, at) >= 0)
+        end = row * stride + columns - REACH
+        for at in range(row * stride + REACH, end, WIDE):
+            chosen, more = compress(run + at, where_less(run, end - at, load16(tile.normals, at), -1.0))
+            store(tile.chosen, count, chosen)
+            count += more
     w0, w1, w2, w3 = bank.weights[level]
     steps = bank.steps[level]
     for index in range(count):
-        pixel = tile.chosen[index]
+        pixel = np.uint32(load1(tile.chosen, index))
         normal, at = np.uint32(load1(tile.normals, pixel)), 4 * pixel
         s1, s2, s3 = steps[normal, 1], steps[normal, 2], steps[normal, 3]
         smoothed = (

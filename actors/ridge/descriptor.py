@@ -23,7 +23,7 @@ def _nodes() -> np.ndarray:
     side = (
         [(at, 4) for at in range(-9, 10, 2)] + [(at, row) for row in (5, 3) for at in columns] + [(0, 0)] * 4
     )
-    return np.float32([(along, way * across) for way in (-1, 1) for along, across in side]).T.copy()
+    return np.array([(along, way * across) for way in (-1, 1) for along, across in side], np.float32).T.copy()
 
 
 _NODES = _nodes()

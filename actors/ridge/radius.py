@@ -14,7 +14,7 @@ RADII = RADIUS_SIGMAS / np.sqrt(2)
 
 
 def estimate_radius(levels: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each point, its index in `RADII` and the response there (equation 15). `levels` is the scale space."""
+    """From the scale space, each point's index in `RADII` and the response there (equation 15)."""
     # Coarser scales come from every other pixel, where the stencil smooths four times as much.
     variances = np.square(RADIUS_SIGMAS[len(SIGMAS) :]) / 4 - STENCIL_VARIANCE
     known = (SIGMAS[-1] ** 2 - STENCIL_VARIANCE) / 4

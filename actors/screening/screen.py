@@ -11,7 +11,7 @@ from raypipe.actors.traces import RESPONSE, SALIENCE, SCORE, SIGMA, Traces, bend
 
 DILATIONS = (1, 2, 4, 8)
 _LEAST_SCORE = 0.06
-_GAP, _REACH = 22.0, 8
+_GAP, _REACH = 22.0, 8  # px, as `mend` takes them
 
 
 def gather_evidence(traces: Traces, green: np.ndarray, setting: np.ndarray) -> Evidence:
@@ -30,7 +30,7 @@ def gather_evidence(traces: Traces, green: np.ndarray, setting: np.ndarray) -> E
 
 
 def keep_likely(traces: Traces, maps: Response) -> Traces:
-    """The scored traces without their hopeless points, mended, with the filter's values where they now lie."""
+    """The scored traces less their hopeless points, mended, with the filter's values where they now lie."""
     traces = mend(traces.select(traces.points[:, SCORE] > _LEAST_SCORE), maps.response.shape, _GAP, _REACH)
     points = traces.points
     pixels = cells_of(points, maps.response.shape, 1)

@@ -47,7 +47,7 @@ def _pixel(x: f32, y: f32) -> tuple[np.uint32, np.uint32]:
 
 @inlined
 def _refine(maps: Response, x: f32, y: f32, tx: f32, ty: f32) -> tuple[f32, f32, f32]:
-    """The strongest place along the normal whose direction agrees, to a fraction of a pixel; and its merit."""
+    """The strongest place along the normal whose direction agrees, to a part of a pixel; and its merit."""
     best, shift = f32(0), f32(0)
     for side in (f32(0), f32(-1), f32(1)):
         pixel = _pixel(x - side * ty, y + side * tx)

@@ -16,7 +16,7 @@ SOURCES = {"lrv": slice(0, 7), "ridge": slice(7, 10), "surroundings": slice(10, 
 
 
 def gather_evidence(traces: Traces, records: Records) -> Evidence:
-    """Nothing here describes the image as a whole: the network would learn to tell the training images apart."""
+    """Nothing here describes the whole image: the network would learn to tell the training images apart."""
     points, counts = traces.points, traces.counts()
     working, lrv, ridge = records["working"], records["lrv"], records["ridge"]
     around = look_around(traces, unpack(working, "green").shape)
@@ -33,7 +33,7 @@ def gather_evidence(traces: Traces, records: Records) -> Evidence:
         around.facts,
         [np.log((scores + 1e-3) / (1.001 - scores)), np.log(points[:, WIDTH])],
         [points[:, SALIENCE], points[:, SIGMA], bends(traces)],
-        np.repeat(np.float32([np.log(counts), traces.sums(scores) / counts]), counts, axis=1),
+        np.repeat(np.array([np.log(counts), traces.sums(scores) / counts], np.float32), counts, axis=1),
         setting_of(unpack(working, "setting"), points),
     ]
     neighbours = traces.along(LAYERS, around.joined)

@@ -1,4 +1,4 @@
-"""What lies around each point: the traces beside it, those that its own trace joins, and the vessel density."""
+"""What lies around each point: the traces beside it, those that its trace joins, and their density."""
 
 from typing import NamedTuple
 
@@ -29,10 +29,10 @@ def look_around(traces: Traces, shape: tuple[int, int]) -> Surroundings:
     met = canvas.met[traces.ends()]
     joined = np.where(met == NONE, np.int32(count), met)
     end_scores = np.append(traces.points[:, SCORE], 0)[joined].reshape(-1, 2)
-    rows = [
+    rows: list[np.ndarray] = [
         facts.reshape(2 * _SIDE_FACTS, count),
         np.repeat([end_scores.max(axis=1), end_scores.min(axis=1)], traces.counts(), axis=1),
-        _densities(traces.points, shape),
+        np.array(_densities(traces.points, shape)),
     ]
     return Surroundings(beside, joined, np.concatenate(rows, dtype=np.float32))
 

@@ -66,7 +66,8 @@ class Network(torch.nn.Module):
         self.mean = torch.nn.Buffer(torch.tensor(sample.mean(axis=0)))
         self.gain = torch.nn.Buffer(torch.tensor(1 / (sample.std(axis=0) + 0.05)))
         self.input = torch.nn.Linear(sample.shape[1], channels)
-        self.hidden = torch.nn.ModuleList(torch.nn.Linear(3 * channels, channels) for _ in range(layers))
+        self.hidden = [torch.nn.Linear(3 * channels, channels) for _ in range(layers)]
+        self.registered = torch.nn.ModuleList(self.hidden)
         self.output = torch.nn.Linear(channels, 3)
 
     def first_layer(self) -> tuple[torch.Tensor, torch.Tensor]:
@@ -147,6 +148,8 @@ def fit(
     """Weights for `judge`, from scratch or by going on from `start`."""
     random = np.random.default_rng(seed)
     torch.manual_seed(seed)
+    # With matrices this small, threads gain a third at best, and lose tenfold when the machine is busy.
+    torch.set_num_threads(1)
     sample = np.concatenate([piece.inputs[::50] for piece in pieces], dtype=np.float32)
     network = Network(
         sample, len(pieces[0].neighbours), len(start["input_bias"]) if start else schedule.channels

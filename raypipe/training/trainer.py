@@ -29,7 +29,7 @@ from raypipe.training.truth import Centerlines, targets
 from raypipe.training.views import Random, View, empty_view, synthetic_view, vary
 
 T = TypeVar("T")
-THRESHOLD = 0.45  # F1 is highest where the threshold on a calibrated probability is about half of it
+THRESHOLD = 0.4  # the best for F1 on a held-out third of the training images
 _SYNTHETIC_SHARE, _EMPTY_SHARE = 0.14, 0.03  # of the views
 _PIECES_PER_VIEW = 8
 _STATISTICS_POINTS = 4000  # from each view
@@ -43,9 +43,9 @@ class Plan(NamedTuple):
     verifier: Schedule = Schedule(channels=32, steps=25000, pieces=12)
 
     def scaled(self, effort: float) -> "Plan":
-        views = (max(round(count * effort), 4) for count in self[:3])
-        schedules = (part._replace(steps=max(round(part.steps * effort), 1)) for part in self[3:])
-        return Plan(*views, *schedules)
+        statistics, screen, verifier = (max(round(count * effort), 4) for count in self[:3])
+        first, second = (part._replace(steps=max(round(part.steps * effort), 1)) for part in self[3:])
+        return Plan(statistics, screen, verifier, first, second)
 
 
 class Trainer:
@@ -144,4 +144,4 @@ class Trainer:
             return synthetic_view(random), float(np.exp(random.uniform(-0.3, 0.2)))
         if chance < _SYNTHETIC_SHARE + _EMPTY_SHARE:
             return empty_view(random), 1.0
-        return vary(self._examples[random.integers(len(self._examples))], random)
+        return vary(self._examples[int(random.integers(len(self._examples)))], random)

@@ -42,7 +42,7 @@ def centerlines_of(mask: np.ndarray, radius: float) -> Centerlines:
     centred = (offsets - mean[:, None]) * near
     normals, tangents = np.linalg.eigh(centred.swapaxes(1, 2) @ centred)[1].transpose(2, 0, 1)
 
-    # The painted width along the normal; at a junction that runs down a branch, so the inscribed disc caps it.
+    # The painted width along the normal. At a junction that runs down a branch: the inscribed disc caps it.
     inscribed = distance_transform_edt(mask)[tuple(xy.T[::-1].astype(int))]
     reaches = (np.arange(-16, 16) + 0.5) / 16 * (inscribed[:, None] + 1)
     places = xy[:, None] + reaches[..., None] * normals[:, None]

@@ -33,7 +33,7 @@ def vary(view: View, random: Random) -> tuple[View, float]:
         return _mirror(view, random), 1.0
     # The stages read only green; a grey camera sees a mixture.
     mixture = [(0, 1, 0) if random.random() < 0.85 else (0.3, 0.59, 0.11)]
-    view = _mirror(view._replace(pixels=cv2.transform(view.pixels, np.float32(mixture))), random)
+    view = _mirror(view._replace(pixels=cv2.transform(view.pixels, np.array(mixture, np.float32))), random)
     if random.random() < 0.6:
         view = _turn(view, random)
     if random.random() < 0.12:
@@ -45,7 +45,7 @@ def vary(view: View, random: Random) -> tuple[View, float]:
     stored = _store(pixels * 255)
     if random.random() < 0.25:
         quality = [cv2.IMWRITE_JPEG_QUALITY, int(random.integers(20, 95))]
-        stored = cv2.imdecode(cv2.imencode(".jpg", stored, quality)[1], cv2.IMREAD_GRAYSCALE)
+        stored = np.asarray(cv2.imdecode(cv2.imencode(".jpg", stored, quality)[1], cv2.IMREAD_GRAYSCALE))
     return View(stored, view.truth), float(np.exp(random.uniform(-0.35, 0.25)))
 
 

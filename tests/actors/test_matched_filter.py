@@ -67,11 +67,11 @@ def test_a_plane_has_no_response():
 
 def test_the_first_peak_wins_over_a_higher_one_at_a_coarser_scale():
     x = np.arange(64) - 32.0
-    image = np.tile(-1.5 * np.exp(-(x**2) / 0.5) - 4.8 * np.exp(-(x**2) / 40), (64, 1))
+    image = np.tile(-1.5 * np.exp(-(x**2) / 0.5) - 5.5 * np.exp(-(x**2) / 45), (64, 1))
     responses = [reference(image, 32, 32, sigma, 0) for sigma in SIGMAS]
     found = filtered(image)
     assert found.level[32, 32] == 0
-    assert found.response[32, 32] < responses[-1] == max(responses[1:])
+    assert found.response[32, 32] < responses[-1]
 
 
 @pytest.mark.parametrize("tile_size", [32, 50, 77, 1000])

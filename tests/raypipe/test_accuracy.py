@@ -1,4 +1,4 @@
-"""Floors under the shipped model's scores, on training images so that they can guide no choice on test ones."""
+"""Floors under the shipped model's scores, on training images so that no test image guides a choice."""
 
 import runpy
 from collections import Counter

@@ -38,7 +38,7 @@ def folders(tmp_path):
 @pytest.fixture
 def torch(unavailable):
     try:
-        __import__("torch").set_num_threads(1)  # on a busy machine its threads wait for one another
+        __import__("torch")
     except ImportError:
         unavailable("needs the `train` extra")
 
