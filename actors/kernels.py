@@ -1,7 +1,11 @@
 """How numba kernels are compiled and where they are cached."""
 
+import atexit
 import functools
 import hashlib
+import os
+import shutil
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -56,4 +60,18 @@ def _cache_folder(stage: Path) -> Path:
     digest = hashlib.sha256(str(numba.config.BOUNDSCHECK).encode())
     for source in sorted({*_PACKAGE.glob("*.py"), *stage.glob("*.py")}):
         digest.update(source.read_bytes())
-    return Path(numba.config.CACHE_DIR or platformdirs.user_cache_dir("raypipe")) / digest.hexdigest()[:16]
+    return _cache_root() / digest.hexdigest()[:16]
+
+
+@functools.cache
+def _cache_root() -> Path:
+    """Never the package's own folder. With no writable home, a temporary one serves this program's actors."""
+    root = Path(numba.config.CACHE_DIR or platformdirs.user_cache_dir("raypipe"))
+    try:
+        root.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=root).close()
+    except OSError:
+        root = Path(tempfile.mkdtemp(prefix="raypipe-kernels-"))
+        os.environ["NUMBA_CACHE_DIR"] = str(root)
+        atexit.register(shutil.rmtree, root, ignore_errors=True)
+    return root

@@ -15,6 +15,7 @@ from raypipe.schemas.settings import Settings
 MARGIN = 8  # px of zeros around the working image: the matched filter's reach
 DIAMETERS = (620, 1150)  # px: fields are resized into this range
 MOST_PIXELS = 40_000_000  # in a working image, which only a `scale` set by hand can reach
+LONGEST_SIDE = 100_000  # px of a photograph; float32 positions are still good to 0.01 px
 _THUMBNAIL = 320  # px on the longer side
 _WIDEST_CALIBRE = 7.0  # working px
 _SURVEY_RIM = 6  # thumbnail px left out of the survey: a blurred rim looks like a bright line
@@ -37,6 +38,8 @@ class Facts(NamedTuple):
 def find_field(pixels: np.ndarray, settings: Settings, zoom: float) -> tuple[Frame, np.ndarray, Facts]:
     """The working image's frame, a mask of the field in it, and what was learned of the photograph."""
     rows, columns = pixels.shape[:2]
+    if max(rows, columns) > LONGEST_SIDE:
+        raise ValueError(f"a side of {max(rows, columns):,} px is over the limit of {LONGEST_SIDE:,}")
     shrink = min(_THUMBNAIL / max(rows, columns), 1)
     corner = 0.5 / shrink - 0.5
     small = Frame(corner, corner, shrink, max(round(rows * shrink), 1), max(round(columns * shrink), 1))

@@ -5,7 +5,7 @@ import numpy as np
 from raypipe.actors.field.resampling import Frame
 from raypipe.actors.geometry.graph import Graph
 from raypipe.actors.geometry.widths import measure_widths
-from raypipe.actors.traces import TX, TY, WIDTH, Traces, X, Y, orient, smooth
+from raypipe.actors.traces import STEP, TX, TY, WIDTH, Traces, X, Y, orient, smooth
 
 _THINNEST = 2.0  # px: the optics and the pixels make even a hairline about this wide
 _STIFF_WIDTH = 7.0  # working px
@@ -27,7 +27,7 @@ def centre_and_measure(
     painted = points[:, WIDTH] / frame.scale
     points[:, WIDTH] = np.hypot(smooth(traces, painted, 4), _THINNEST * max(0.5 / frame.scale, 1))
     traces = orient(Traces(traces.offsets, points))
-    widths, shifts = measure_widths(pixels, traces, polarity)
+    widths, shifts = measure_widths(pixels, traces, STEP / frame.scale, polarity)
 
     # At a junction the profile runs down the other vessel.
     at_junction = np.zeros(len(points), bool)

@@ -20,6 +20,7 @@ _OUTER = 6  # samples on each side that show the background
 _LAG = 0.5  # px between the samples of a second difference
 _MOST_LAG = 4  # samples
 _ALONG = 4  # points on each side whose profiles are averaged
+_LINE_SPACING, _MOST_LINES = 2.5, 3  # px and count: where points are far apart, each has several profiles
 _NEIGHBOUR = 0.12  # of the depth: a fall of the background that means another vessel
 _BLUR = 0.25  # px²: 1/6 from linear interpolation, and the rest from the averaged profiles' misalignment
 
@@ -31,12 +32,14 @@ class Measured(NamedTuple):
     shifts: np.ndarray  # of the centre along the normal
 
 
-def measure_widths(pixels: np.ndarray, traces: Traces, polarity: str) -> Measured:
-    """`traces` are in the photograph's pixels, with a rough and smooth width."""
+def measure_widths(pixels: np.ndarray, traces: Traces, step: float, polarity: str) -> Measured:
+    """`traces` are in the photograph's pixels, `step` apart, with a rough and smooth width."""
     count = len(traces.points)
     spacings = (_SPAN * traces.points[:, WIDTH] + f32(_SPARE)) / f32(_MIDDLE)
+    line_count = min(max(round(step / _LINE_SPACING), 1), _MOST_LINES)
+    lines = ((np.arange(line_count) + 0.5) / line_count - 0.5) * step
     profiles = np.empty((count, _SAMPLES), f32)
-    _sample_profiles(pixels.reshape(*pixels.shape[:2], -1), traces.points, spacings, profiles)
+    _sample_profiles(pixels.reshape(*pixels.shape[:2], -1), traces.points, lines, spacings, profiles)
     if polarity == "bright":
         profiles *= -1
     measured = Measured(*np.full((2, count), np.nan, f32))
@@ -46,13 +49,16 @@ def measure_widths(pixels: np.ndarray, traces: Traces, polarity: str) -> Measure
 
 @kernel
 def _sample_profiles(
-    pixels: np.ndarray, points: np.ndarray, spacings: np.ndarray, profiles: np.ndarray
+    pixels: np.ndarray, points: np.ndarray, lines: np.ndarray, spacings: np.ndarray, profiles: np.ndarray
 ) -> None:
     green = pixels.shape[2] // 2
     for index in range(len(points)):
         for first in range(0, _SAMPLES, WIDE):
-            x, y = around(points, index, f32(0), load16(_PLACES, first) * spacings[index])
-            store(profiles, index * _SAMPLES + first, sample(pixels, green, pixels.shape, x, y))
+            sums = lanes16(0)
+            for along in lines:
+                x, y = around(points, index, along, load16(_PLACES, first) * spacings[index])
+                sums += sample(pixels, green, pixels.shape, x, y)
+            store(profiles, index * _SAMPLES + first, sums)
 
 
 @inlined
@@ -73,7 +79,7 @@ def _side(profile: np.ndarray, way: int) -> tuple[int, f32, f32]:
 
 
 @inlined
-def _around(profile: np.ndarray, at: int) -> f32:
+def _trough(profile: np.ndarray, at: int) -> f32:
     """Lightly smoothed, as the lowest sample alone is lower than the vessel by its noise."""
     return (load1(profile, at - 1) + f32(4) * load1(profile, at) + load1(profile, at + 1)) / f32(6)
 
@@ -114,7 +120,7 @@ def _measure(
 
             left, left_outer, left_shoulder = _side(profile, -1)
             right, right_outer, right_shoulder = _side(profile, 1)
-            floor = min(_around(profile, left), _around(profile, right))
+            floor = min(_trough(profile, left), _trough(profile, right))
             depth = max(left_outer, right_outer) - floor
             # Beside another vessel the background is hidden, so the other side's serves.
             left_crowded = min(left_shoulder, right_outer) - left_outer > _NEIGHBOUR * depth

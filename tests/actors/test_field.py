@@ -2,6 +2,7 @@ import cv2
 import numpy as np
 import pytest
 
+from raypipe.actors.field.flattening import flatten
 from raypipe.actors.field.resampling import BLUE, GREEN, RED, Frame, resample
 from raypipe.actors.synthetic import Vessel, arc, render
 
@@ -35,6 +36,14 @@ def test_enlarging_is_exact_on_a_parabola():
     np.testing.assert_allclose(found, 3 * (x + 2.2) ** 2 + 7 * (y + 3.1), rtol=1e-5)
 
 
+@pytest.mark.parametrize(("polarity", "sign"), [("dark", 1), ("bright", -1)])
+def test_lighting_is_the_log_of_the_local_brightness_over_the_typical(polarity, sign):
+    ramp = np.tile(np.linspace(50, 150, 160, dtype=np.float32), (64, 1))
+    lighting = flatten(ramp, np.ones(ramp.shape, np.uint8), polarity).setting[0]
+    expected = sign * np.log((ramp[2::4, 2::4] + 12.5) / (100 + 12.5))
+    np.testing.assert_allclose(lighting[:, 8:-8], expected[:, 8:-8], atol=0.05)
+
+
 @pytest.mark.parametrize("surround", [0, 20, 128, 255])
 def test_the_field_is_found_on_any_surround(run, surround):
     found = run(photograph(surround), noise=1)["summary"].to_pylist()[0]
@@ -54,6 +63,11 @@ def test_scale_and_polarity_can_be_set(run):
     found = run(photograph(0), noise=1, scale=0.8, polarity="bright")["summary"].to_pylist()[0]
     assert (found["scale"], found["polarity"]) == (pytest.approx(0.8), "bright")
     assert found["vessel_length"] < 100
+
+
+def test_an_absurd_side_is_refused(run):
+    with pytest.raises(ValueError, match="over the limit"):
+        run(np.zeros((1, 100_001), np.uint8))
 
 
 def test_an_absurd_working_size_is_refused(run):

@@ -67,7 +67,7 @@ def test_a_plane_has_no_response():
 
 def test_the_first_peak_wins_over_a_higher_one_at_a_coarser_scale():
     x = np.arange(64) - 32.0
-    image = np.tile(-1.5 * np.exp(-(x**2) / 0.5) - 5.5 * np.exp(-(x**2) / 45), (64, 1))
+    image = np.tile(-1.5 * np.exp(-(x**2) / 0.5) - 7 * np.exp(-(x**2) / 60), (64, 1))
     responses = [reference(image, 32, 32, sigma, 0) for sigma in SIGMAS]
     found = filtered(image)
     assert found.level[32, 32] == 0
