@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
-from raypipe.actors.canvas import NONE, draw
+from raypipe.actors.canvas import NONE, Canvas, draw, look
 from raypipe.actors.kernels import kernel
 from raypipe.actors.traces import TX, TY, Traces, runs
 
-_SAME_NODE = 3.0  # px between contacts
+_SAME_NODE = 4.0  # px between contacts
 _STUB = 3  # points: a shorter overshoot past a junction is no branch
 _SCRAP = 7  # points: a shorter trace that touches no other is dropped
 _OPPOSITE = -0.5  # cosine between two branches that are one vessel
@@ -26,6 +26,7 @@ class Graph(NamedTuple):
 
 def build_graph(traces: Traces, shape: tuple[int, int]) -> Graph:
     canvas = draw(traces, shape)
+    _touch_ends(traces.points, traces.ends(), canvas)
     cuts, nodes, places = _contacts(traces.points, canvas.met, canvas.owners)
     owners = canvas.owners[cuts]
     first, last = traces.offsets[:-1].copy(), traces.offsets[1:] - 1
@@ -58,6 +59,18 @@ def build_graph(traces: Traces, shape: tuple[int, int]) -> Graph:
     crossings = passing + np.bincount(at, minlength=len(places)) >= 2
     vessels = _components(owners[stopping][joined[crossings[at]]], len(first))[canvas.owners[ends[:, 0]]]
     return Graph(indices, offsets, end_nodes, np.unique(vessels, return_inverse=True)[1], places, crossings)
+
+
+@kernel
+def _touch_ends(points: np.ndarray, ends: np.ndarray, canvas: Canvas) -> None:
+    """An end in the pixel next to another trace meets it too."""
+    for index in ends:
+        for neighbour in range(9):
+            other, _ = look(canvas, points, index, neighbour % 3 - 1.0, neighbour // 3 - 1.0, 1)
+            if other != NONE and canvas.met[index] == NONE:
+                canvas.met[index] = other
+                if canvas.met[other] == NONE:
+                    canvas.met[other] = index
 
 
 def _contacts(points: np.ndarray, met: np.ndarray, owners: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -25,6 +25,10 @@ def test_vessels_continue_through_a_crossing(lines, over):
     assert graph.vessels.tolist() == [0, 0, 1, 1]
 
 
+def test_an_end_in_the_next_pixel_is_attached(lines):
+    assert len(build_graph(lines(TRUNK, [(40, 10), (40, 49.4)]), SHAPE).junctions) == 1
+
+
 def test_two_branches_on_one_side_are_no_crossing(lines):
     graph = build_graph(lines(TRUNK, [(25, 10), (40, 50)], [(55, 10), (40, 50)]), SHAPE)
     assert graph.crossings.tolist() == [False]

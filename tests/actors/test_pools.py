@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -36,6 +40,22 @@ def test_the_tile_size_changes_no_table(run):
     usual, tiled = run(RETINA), run(RETINA, tile_size=45)
     assert len(usual["points"]) > 3000
     assert all(usual[name].equals(tiled[name]) for name in TABLES)
+
+
+def test_no_kernel_reads_or_writes_out_of_bounds(tmp_path):
+    """The test of odd images again, with every index checked."""
+    command = [
+        sys.executable,
+        "-P",
+        "-m",
+        "pytest",
+        "-q",
+        f"{__file__}::test_any_image_gives_whole_and_finite_tables",
+    ]
+    done = subprocess.run(
+        command, env=os.environ | {"NUMBA_BOUNDSCHECK": "1"}, cwd=tmp_path, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout
 
 
 def test_a_higher_threshold_and_sparser_seeds_keep_less(run):
