@@ -43,6 +43,8 @@ class Measured(NamedTuple):
     total_s: float
     peak_bytes: int
     """PSS, summed over all the run's processes."""
+    cores: float
+    """That its processes kept busy after the first result. Other work on the machine shows here."""
 
     def rate(self, images: int) -> float:
         """From the first result to the end of the command."""
@@ -52,6 +54,7 @@ class Measured(NamedTuple):
 def measure(source: Path, out: Path, *options: str, memory: bool = True, to_end: bool = True) -> Measured:
     """Run the command. Reading PSS takes time itself, so it is done once a second, or not at all."""
     start, first_s, peak, sampled = time.monotonic(), 0.0, 0, 0.0
+    used: list[tuple[float, float]] = []
     before = set(out.glob("images/*"))
     process = psutil.Popen([*RAYPIPE, "run", source, "--out", out, *options], stdout=subprocess.DEVNULL)
     while process.poll() is None:
@@ -63,8 +66,13 @@ def measure(source: Path, out: Path, *options: str, memory: bool = True, to_end:
             with suppress(psutil.Error):
                 family = [process, *process.children(recursive=True)]
                 peak = max(peak, sum(member.memory_full_info().pss for member in family))
+                if first_s and len(family) > 1:
+                    used.append((time.monotonic(), sum(sum(member.cpu_times()[:2]) for member in family)))
             sampled = time.monotonic()
         time.sleep(0.02)
     if to_end and process.returncode != os.EX_OK:
         raise SystemExit(f"raypipe run ended with status {process.returncode}")
-    return Measured(first_s, time.monotonic() - start, peak)
+    (began, least), (ended, most) = (
+        (used[0], max(used, key=lambda sample: sample[1])) if used else [(0, 0)] * 2
+    )
+    return Measured(first_s, time.monotonic() - start, peak, (most - least) / (ended - began or 1))

@@ -1,6 +1,6 @@
 """Kill actors and the driver at random moments, and compare the tables with an undisturbed run's.
 
-python benchmarks/faults.py [--images 3000] [--kills 51] [--seed 0] [OPTION of raypipe run ...]
+python benchmarks/faults.py [--images 4000] [--kills 51] [--seed 0] [OPTION of raypipe run ...]
 """
 
 import argparse
@@ -29,17 +29,25 @@ def actors(driver: psutil.Process, title: str) -> list[psutil.Process]:
     return []
 
 
-def disturb(command: list, kills: int, longest_wait_s: float, chance: random.Random) -> Counter[str]:
-    """Run the command to its end. Each kill comes at a random moment after an actor is seen at work."""
-    victims = [VICTIMS[index % len(VICTIMS)] for index in range(kills)]
+def committed(out: Path) -> int:
+    with suppress(FileNotFoundError):  # merged meanwhile
+        return sum(pq.read_metadata(path).num_rows for path in out.glob("images/*"))
+    return 0
+
+
+def disturb(command: list, out: Path, arguments: argparse.Namespace) -> Counter[str]:
+    """Run the command to its end. Each kill comes a random time after a random number of images is stored."""
+    chance = random.Random(arguments.seed)
+    victims = [VICTIMS[index % len(VICTIMS)] for index in range(arguments.kills)]
     chance.shuffle(victims)
+    marks = sorted((chance.uniform(0, arguments.spread * arguments.images) for _ in victims), reverse=True)
     killed: Counter[str] = Counter()
     driver = psutil.Popen(command, stdout=subprocess.DEVNULL)
     while victims and driver.poll() is None:
-        time.sleep(0.01)
-        if not actors(driver, "StageActor.process"):
+        time.sleep(0.05)
+        if not actors(driver, "StageActor.process") or committed(out) < marks[len(victims) - 1]:
             continue
-        time.sleep(chance.uniform(0, longest_wait_s))
+        time.sleep(chance.uniform(0, arguments.longest_wait))
         if driver.poll() is None and (
             targets := [driver] if victims[-1] == "driver" else actors(driver, victims[-1])
         ):
@@ -60,17 +68,18 @@ def table(out: Path, name: str) -> pa.Table:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--images", type=int, default=3000)
+    parser.add_argument("--images", type=int, default=4000)
     parser.add_argument("--kills", type=int, default=51)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--longest-wait", type=float, default=0.5, help="before a kill, in seconds")
+    parser.add_argument("--spread", type=float, default=0.8, help="the share of the run in which kills come")
     arguments, options = parser.parse_known_args()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        cohort(folder / "in", photographs(folder / "originals", 400, 400), arguments.images)
+        cohort(folder / "in", photographs(folder / "originals", 256, 256), arguments.images)
         measure(folder / "in", folder / "calm", *options, memory=False)
         command = [*RAYPIPE, "run", folder / "in", "--out", folder / "disturbed", *options]
-        killed = disturb(command, arguments.kills, arguments.longest_wait, random.Random(arguments.seed))
+        killed = disturb(command, folder / "disturbed", arguments)
         print(f"{killed.total()} kills: {dict(killed)}")
         sound = killed.total() == arguments.kills
         for name in TABLES:

@@ -48,8 +48,8 @@ def overhead(folder: Path, arguments: argparse.Namespace) -> None:
         run = measure(folder / "in", folder / layout, layout)
         rate = run.rate(len(paths))
         print(
-            f"{layout}: {rate:.1f} images/s, {rate / plain:.0%}; first result at {run.first_result_s:.1f} s;"
-            f" peak {run.peak_bytes / 1e9:.2f} GB"
+            f"{layout}: {rate:.1f} images/s on {run.cores:.2f} cores, {rate / plain:.0%};"
+            f" first result at {run.first_result_s:.1f} s; peak {run.peak_bytes / 1e9:.2f} GB"
         )
     describe_files(folder / layout, len(paths))
 
@@ -61,11 +61,13 @@ def describe_files(out: Path, images: int) -> None:
 
 
 def growth(folder: Path, _: argparse.Namespace) -> None:
-    originals = photographs(folder / "originals", 160, 160)
+    originals = photographs(folder / "originals", 256, 256)
     for count in (2_000, 20_000):
         cohort(folder / f"in{count}", originals, count)
         run = measure(folder / f"in{count}", folder / f"out{count}", "--scale", "1")
-        print(f"{count}: {run.rate(count):.1f} images/s, peak {run.peak_bytes / 1e9:.3f} GB")
+        print(
+            f"{count}: {run.rate(count):.1f} images/s on {run.cores:.2f} cores, peak {run.peak_bytes / 1e9:.3f} GB"
+        )
         describe_files(folder / f"out{count}", count)
 
 
