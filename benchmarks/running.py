@@ -66,7 +66,8 @@ def growth(folder: Path, _: argparse.Namespace) -> None:
         cohort(folder / f"in{count}", originals, count)
         run = measure(folder / f"in{count}", folder / f"out{count}", "--scale", "1")
         print(
-            f"{count}: {run.rate(count):.1f} images/s on {run.cores:.2f} cores, peak {run.peak_bytes / 1e9:.3f} GB"
+            f"{count}: {run.rate(count):.1f} images/s on {run.cores:.2f} cores,"
+            f" peak {run.peak_bytes / 1e9:.3f} GB"
         )
         describe_files(folder / f"out{count}", count)
 

@@ -196,10 +196,7 @@ def test_the_demo_works_installed_from_a_wheel_and_from_git(tmp_path, checkout, 
 
 def test_a_short_fault_run_equals_an_undisturbed_one(checkout):
     script = checkout / "benchmarks/faults.py"
-    done = call(
-        sys.executable,
-        script,
-        *["--images", "160", "--kills", "3", "--longest-wait", "0.2", "--spread", "0.005", "--workers", "2"],
-    )
+    options = "--images 160 --kills 3 --longest-wait 0.2 --spread 0.005 --workers 2"
+    done = call(sys.executable, script, *options.split())
     assert done.returncode == 0, done.stdout + done.stderr
     assert "3 kills" in done.stdout and done.stdout.count("equal") == 4
