@@ -22,8 +22,10 @@ from click.testing import CliRunner
 from skimage.data import retina
 
 import raypipe
+from raypipe.actors.pools import compile_kernels
 from raypipe.cli import main
 from raypipe.cluster import ray_session
+from raypipe.models import load_model
 from tests.raypipe import toy
 
 RAYPIPE = [sys.executable, "-P", "-m", "raypipe"]
@@ -66,6 +68,7 @@ def test_run_on_a_given_cluster_stores_what_extract_finds(tmp_path):
     (tmp_path / "in").mkdir()
     (tmp_path / "in/empty.jpg").touch()
     cv2.imwrite(str(tmp_path / "in/eye.jpg"), retina()[::4, ::3, ::-1])
+    compile_kernels(load_model())  # or the command would say that it does
     expected = raypipe.extract(tmp_path / "in/eye.jpg", threshold=0.6)
     with ray_session():
         command = [
