@@ -138,13 +138,13 @@ def _respond(level: int, rows: int, columns: int, bank: _Bank, tile: _Tile) -> N
     steps = bank.steps[level]
     for index in range(count):
         pixel = np.uint32(load1(tile.chosen, index))
-        normal, at = np.uint32(load1(tile.normals, pixel)), 4 * pixel
+        normal, centre = np.uint32(load1(tile.normals, pixel)), 4 * pixel
         s1, s2, s3 = steps[normal, 1], steps[normal, 2], steps[normal, 3]
         smoothed = (
-            w0 * load4(tile.hessians, at)
-            + w1 * (load4(tile.hessians, at - s1) + load4(tile.hessians, at + s1))
-            + w2 * (load4(tile.hessians, at - s2) + load4(tile.hessians, at + s2))
-            + w3 * (load4(tile.hessians, at - s3) + load4(tile.hessians, at + s3))
+            w0 * load4(tile.hessians, centre)
+            + w1 * (load4(tile.hessians, centre - s1) + load4(tile.hessians, centre + s1))
+            + w2 * (load4(tile.hessians, centre - s2) + load4(tile.hessians, centre + s2))
+            + w3 * (load4(tile.hessians, centre - s3) + load4(tile.hessians, centre + s3))
         )
         tile.responses[pixel] = total(smoothed * load4(bank.steering, 4 * normal))
 
