@@ -55,7 +55,13 @@ def find_field(pixels: np.ndarray, settings: Settings, zoom: float) -> tuple[Fra
     )
     colours = thumbnail[:, ::4, ::4][:, seen[::4, ::4]]
     tint = colours.sum(axis=1)
-    lines = survey(logarithm(thumbnail[GREEN], seen), seen, settings.polarity, tint.max() > 1.2 * tint.min())
+    lines = survey(
+        logarithm(thumbnail[GREEN], seen),
+        seen,
+        settings.polarity,
+        tint.max() > 1.2 * tint.min(),
+        found is not None,
+    )
 
     polygon = outline.astype(np.float32)
     (x, y), radius = cv2.minEnclosingCircle(polygon)

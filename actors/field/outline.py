@@ -8,6 +8,7 @@ from raypipe.actors.sampling import quantile
 _CORNER_SHARE = 0.04  # of each side: where the surround is sampled
 _CONTRAST_SHARES = (0.04, 0.2)  # of the step from surround to field: the outline's lowest and highest level
 _TEXT_SHARE = 0.03  # of the longest side: anything thinner is text or a notch
+_LEAK = 1.05  # growth of the diameter
 _LEAST_AREA = 0.03  # of the image
 _LEAST_ROUNDNESS = 0.45  # area over that of the enclosing circle
 _LEAST_SOLIDITY = 0.97  # area over that of the convex hull
@@ -24,8 +25,21 @@ def find_outline(thumbnail: np.ndarray) -> np.ndarray | None:
     if not quantile(contrast[corners], 0.5) < highest / 2:
         return None
     level = np.clip(4 * quantile(contrast[corners], 0.75), lowest, highest)
+    outline = _outline_above(contrast, level)
+    # A low level keeps the retina's dark parts, but a glowing surround then leaks into the corners.
+    if _diameter(outline) > _LEAK * max(rows, columns):
+        strict = _outline_above(contrast, highest)
+        if 0 < _LEAK * _diameter(strict) < _diameter(outline):
+            return strict
+    return outline
 
-    size = int(_TEXT_SHARE * max(rows, columns)) | 1
+
+def _diameter(outline: np.ndarray | None) -> float:
+    return 0 if outline is None else 2 * cv2.minEnclosingCircle(outline.astype(np.float32))[1]
+
+
+def _outline_above(contrast: np.ndarray, level: float) -> np.ndarray | None:
+    size = int(_TEXT_SHARE * max(contrast.shape)) | 1
     field = cv2.morphologyEx(
         (contrast > level).view(np.uint8), cv2.MORPH_OPEN, np.ones((size, size), np.uint8)
     )

@@ -10,7 +10,7 @@ from raypipe.actors.lanes import WIDE, Vector, lanes16, larger, load16, smaller,
 
 _REACH = 3  # px, at every level of the pyramid
 _LEVELS = 9  # half an octave apart
-_GREY_MARGIN, _COLOUR_MARGIN = 1.05, 1.3  # by which bright lines must win; angiograms are grey
+_GREY_MARGIN, _COLOUR_MARGIN = 1.05, 1.15  # by which bright lines must win; angiograms are grey
 
 
 class Survey(NamedTuple):
@@ -20,7 +20,8 @@ class Survey(NamedTuple):
     )
 
 
-def survey(log_green: np.ndarray, inside: np.ndarray, polarity: str, coloured: bool) -> Survey:
+def survey(log_green: np.ndarray, inside: np.ndarray, polarity: str, coloured: bool, whole: bool) -> Survey:
+    """`whole` says that a camera's whole field is in view, and so that it has thin vessels too."""
     image = np.where(inside, log_green, np.float32(np.nan))
     pyramid = [image]
     if min(image.shape) > 4 * _REACH:
@@ -38,6 +39,10 @@ def survey(log_green: np.ndarray, inside: np.ndarray, polarity: str, coloured: b
     excess = np.array([energies.sum(axis=0) @ weighing for energies in blocks])
     widths = _REACH * np.sqrt(2) ** np.arange(len(pyramid))
     weights = np.maximum(excess * widths, 0) ** 2
+    rises_again = (weights[:-2] > weights[1:-1]) & (weights[1:-1] <= weights[2:])
+    rises_again &= np.maximum.accumulate(weights)[1:-1] > 0.01 * weights.max()
+    if whole and rises_again.any():  # a second peak at coarse scales is a lesion or the macula
+        weights[rises_again.argmax() + 2 :] = 0
     if not weights.any():
         return Survey(polarity, 0.0)
     seen = np.exp(np.average(np.log(widths), weights=weights))

@@ -54,6 +54,12 @@ def test_the_field_is_found_on_any_surround(run, surround):
     assert found["vessel_length"] == pytest.approx(2 * 360, rel=0.04)
 
 
+def test_a_glowing_surround_is_not_field(run):
+    image = photograph(12)[40:360]
+    image[:20] = image[-20:] = 0  # as where a slide's mount shows
+    assert run(image, noise=0.3)["summary"]["field_diameter"][0].as_py() == pytest.approx(360, abs=3)
+
+
 def test_a_cut_circle_keeps_its_diameter(run):
     found = run(photograph(0)[70:330], noise=1)["summary"].to_pylist()[0]
     assert found["field_diameter"] == pytest.approx(360, abs=3)
