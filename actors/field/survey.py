@@ -10,7 +10,7 @@ from raypipe.actors.lanes import WIDE, Vector, lanes16, larger, load16, smaller,
 
 _REACH = 3  # px, at every level of the pyramid
 _LEVELS = 9  # half an octave apart
-_GREY_MARGIN, _COLOUR_MARGIN = 1.05, 1.15  # by which bright lines must win; angiograms are grey
+_GREY_MARGIN, _COLOUR_MARGIN = 1.05, 1.3  # by which bright lines must win; angiograms are grey
 
 
 class Survey(NamedTuple):
