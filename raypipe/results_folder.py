@@ -29,7 +29,7 @@ from raypipe.transactions import Fill, Transactions
 PART_NAME = re.compile(r"part-\d{8}T\d{6}-[0-9a-f]{12}\.parquet")
 LARGE_PART_BYTES = 2**27
 MAX_SMALL_PARTS = 64
-ROW_GROUP_ROWS = 2**18
+ROW_GROUP_ROWS = 2**17
 
 
 @contextmanager
@@ -243,6 +243,7 @@ def _write_details(name: str, tables: Iterable[pa.Table], sink: IO[bytes]) -> No
             if sum(map(len, group)):
                 writer.write_table(pa.concat_tables(group).unify_dictionaries())
             group.clear()
+            pa.default_memory_pool().release_unused()  # merges set the driver's peak of memory
 
         for table in tables:
             group.append(table.cast(schema))
