@@ -5,6 +5,7 @@ import numpy as np
 import pyarrow as pa
 
 from raypipe.actors.painting import paint_vessels
+from raypipe.pixels import as_eight_bits
 
 _LEAST_SIDE = 1100  # px: smaller photographs are enlarged by a whole factor, so that lines can be fine
 _SUBPIXEL_BITS = 4
@@ -21,10 +22,8 @@ def draw_mask(shape: tuple[int, ...], points: pa.Table) -> np.ndarray:
 
 def draw_overlay(pixels: np.ndarray, points: pa.Table, junctions: pa.Table) -> np.ndarray:
     """RGB. Centerlines go from green on thin vessels to cyan on wide ones, and rings mark junctions."""
-    if pixels.dtype != np.uint8:
-        pixels = cv2.convertScaleAbs(pixels, alpha=255 / max(int(pixels.max()), 1))
     zoom = min(-(-_LEAST_SIDE // max(pixels.shape[:2])), 4)
-    picture = cv2.resize(pixels, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC)
+    picture = cv2.resize(as_eight_bits(pixels), None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC)
     if picture.ndim == 2:
         picture = cv2.cvtColor(picture, cv2.COLOR_GRAY2RGB)
     pen = max(round(max(picture.shape) / 1300), 1)

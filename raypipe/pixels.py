@@ -1,5 +1,6 @@
 """Arrays as the stages take them: grey or RGB, of 8 or 16 bits, and not too large."""
 
+import cv2
 import numpy as np
 
 MAX_MEGAPIXELS = 150
@@ -27,6 +28,13 @@ def as_pixels(array: np.ndarray) -> np.ndarray:
     if array.ndim == 3:
         array = array[..., :3] if array.shape[2] >= 3 else array[..., 0]
     return np.ascontiguousarray(_as_unsigned(array))
+
+
+def as_eight_bits(pixels: np.ndarray) -> np.ndarray:
+    """Sixteen bits are scaled so that the brightest value is 255, as they may hold fewer."""
+    if pixels.dtype == np.uint8:
+        return pixels
+    return cv2.convertScaleAbs(pixels, alpha=255 / max(int(pixels.max()), 1))
 
 
 def _as_unsigned(array: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 import pyarrow as pa
 
-from raypipe.actors.matched_filter.filtering import matched_filter
+from raypipe.actors.matched_filter.filtering import Response, matched_filter
 from raypipe.actors.scale_space import scale_space
 from raypipe.actors.stage import Records, Stage
 from raypipe.schemas.packing import pack, unpack
@@ -18,3 +18,7 @@ class MatchedFilterStage(Stage):
             "scale_space": pack(SCALE_SPACE, levels=levels),
             "response": pack(RESPONSE, **found._asdict()),
         }
+
+
+def maps_of(response: pa.Table) -> Response:
+    return Response(*(unpack(response, name) for name in Response._fields))

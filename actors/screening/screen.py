@@ -6,15 +6,18 @@ from raypipe.actors.linking import mend
 from raypipe.actors.matched_filter.filtering import Response
 from raypipe.actors.scale_space import SIGMAS
 from raypipe.actors.sections import cross_sections, setting_of
+from raypipe.actors.stage import Records
 from raypipe.actors.trace_network import Evidence
 from raypipe.actors.traces import RESPONSE, SALIENCE, SCORE, SIGMA, Traces, bends, cells_of
+from raypipe.schemas.packing import unpack
 
 DILATIONS = (1, 2, 4, 8)
 _LEAST_SCORE = 0.06
 _GAP, _REACH = 22.0, 8  # px, as `mend` takes them
 
 
-def gather_evidence(traces: Traces, green: np.ndarray, setting: np.ndarray) -> Evidence:
+def gather_evidence(traces: Traces, records: Records) -> Evidence:
+    green, setting = (unpack(records["working"], name) for name in ("green", "setting"))
     points = traces.points
     facts = [
         np.log(points[:, RESPONSE] + 0.02),

@@ -8,6 +8,8 @@ import cv2
 import numpy as np
 
 from raypipe.decoding import read_image
+from raypipe.entries import is_litter
+from raypipe.pixels import as_eight_bits
 from raypipe.training.truth import centerlines_of
 from raypipe.training.views import View
 
@@ -47,8 +49,8 @@ def own_pairs(images: Path, labels: Path) -> list[Pair]:
 
 
 def _files(folder: Path, pattern: str) -> list[Path]:
-    hidden = re.compile(r"\.|thumbs\.db$|desktop\.ini$", re.IGNORECASE)
-    return sorted(path for path in folder.glob(pattern) if path.is_file() and not hidden.match(path.name))
+    files = (path for path in folder.glob(pattern) if path.is_file())
+    return sorted(path for path in files if not (path.name.startswith(".") or is_litter(path.name)))
 
 
 def _pair(images: list[Path], labels: list[Path], folder: Path) -> list[Pair]:
@@ -95,11 +97,9 @@ def load(pair: Pair) -> View:
     mask = label > label.max() / 2
     if mask.mean() > 0.5:
         raise ValueError(f"the label {pair.label} is mostly bright; vessels must be bright on black")
-    if pixels.dtype != np.uint8:
-        pixels = cv2.convertScaleAbs(pixels, alpha=255 / max(int(pixels.max()), 1))
     scale = min(_LONGEST_SIDE / max(label.shape), 1)
     truth = centerlines_of(mask, max(3, max(label.shape) / 400))
-    pixels = cv2.resize(pixels, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+    pixels = cv2.resize(as_eight_bits(pixels), None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
     return View(pixels, truth.transformed(np.column_stack([scale * np.eye(2), np.full(2, (scale - 1) / 2)])))
 
 

@@ -94,7 +94,7 @@ class Network(torch.nn.Module):
             "output": functional.pad(self.output.weight.T, (0, WIDE - 3)),
             "output_bias": functional.pad(self.output.bias, (0, WIDE - 3)),
         }
-        return {name: array.cpu().contiguous().numpy().copy() for name, array in weights.items()}
+        return {name: array.contiguous().numpy().copy() for name, array in weights.items()}
 
     @torch.no_grad()
     def restore(self, weights: dict[str, np.ndarray]) -> None:

@@ -14,11 +14,13 @@ from raypipe.actors.lrv.measures import six_measures
 from raypipe.actors.pools import STAGES, run_stages
 from raypipe.actors.ridge.descriptor import describe
 from raypipe.actors.ridge.gaussians import fit_gaussians
+from raypipe.actors.screening.screen import gather_evidence as screen_evidence
 from raypipe.actors.screening.stage import ScreeningStage
 from raypipe.actors.sections import cross_sections
 from raypipe.actors.stage import Records, Stage
+from raypipe.actors.trace_network import Evidence
 from raypipe.actors.traces import Traces
-from raypipe.actors.verifier.evidence import gather_evidence
+from raypipe.actors.verifier.evidence import gather_evidence as verifier_evidence
 from raypipe.actors.verifier.stage import VerifierStage
 from raypipe.schemas.model import Model
 from raypipe.schemas.packing import unpack
@@ -86,30 +88,28 @@ class Trainer:
         self._set("ridge", fit_gaussians(radii[on], descriptors[on]))
 
     def screen_pieces(self) -> list[Piece]:
-        def gather(records: Records, truth: Centerlines, random: Random) -> list[Piece]:
-            traces = Traces.unpack(records["candidates"])
-            wanted = targets(traces.points, truth, 0.5)
-            return cut_pieces(
-                traces, ScreeningStage.evidence(records, traces), wanted, _PIECES_PER_VIEW, random
-            )
-
-        return [
-            piece
-            for view in self._over_views(1, self._plan.screen_views, ScreeningStage, gather)
-            for piece in view
-        ]
+        return self._pieces(1, self._plan.screen_views, ScreeningStage, "candidates", screen_evidence, 0.5)
 
     def verifier_pieces(self) -> list[Piece]:
-        def gather(records: Records, truth: Centerlines, random: Random) -> list[Piece]:
-            traces = Traces.unpack(records["traces"])
-            wanted = targets(traces.points, truth, 0.3)
-            return cut_pieces(traces, gather_evidence(traces, records), wanted, _PIECES_PER_VIEW, random)
+        return self._pieces(2, self._plan.verifier_views, VerifierStage, "traces", verifier_evidence, 0.3)
 
-        return [
-            piece
-            for view in self._over_views(2, self._plan.verifier_views, VerifierStage, gather)
-            for piece in view
-        ]
+    def _pieces(
+        self,
+        phase: int,
+        count: int,
+        stage: type[Stage],
+        judged: str,
+        evidence: Callable[[Traces, Records], Evidence],
+        width_share: float,
+    ) -> list[Piece]:
+        """What a stage's network sees of the traces in the record `judged`, with its targets."""
+
+        def gather(records: Records, truth: Centerlines, random: Random) -> list[Piece]:
+            traces = Traces.unpack(records[judged])
+            wanted = targets(traces.points, truth, width_share)
+            return cut_pieces(traces, evidence(traces, records), wanted, _PIECES_PER_VIEW, random)
+
+        return [piece for view in self._over_views(phase, count, stage, gather) for piece in view]
 
     def fit_network(self, part: str, pieces: list[Piece], schedule: Schedule) -> None:
         with tqdm(total=schedule.steps, desc=part, unit="step", disable=None) as progress:
