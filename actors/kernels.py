@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import numba
-import numpy as np
 import platformdirs
 
 # Kernels fill arrays that their wrappers allocate. Without numba's runtime they count no references,
@@ -35,13 +34,6 @@ def kernel(function: Callable[..., Any]) -> Any:
 def inlined(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels call."""
     return numba.njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
-
-
-def frozen(array: np.ndarray) -> np.ndarray:
-    """A read-only view, as records give: numba would compile a kernel again for a writable argument."""
-    view = array.view()
-    view.flags.writeable = False
-    return view
 
 
 def is_cached(kernel_set: str) -> bool:

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
-import pyarrow as pa
 
 from raypipe.actors.field.stage import FieldStage
 from raypipe.actors.geometry.stage import GeometryStage
@@ -51,7 +50,7 @@ def stages_for(model: Model, settings: Settings, field: type[Stage] = FieldStage
     return [kind(model, settings) for kind in kinds]
 
 
-def run_stages(stages: Iterable[Stage], records: Records) -> dict[str, pa.Table]:
+def run_stages(stages: Iterable[Stage], records: Records) -> Records:
     """The given records, and those that the stages make from them."""
     records = dict(records)
     for stage in stages:
@@ -61,7 +60,7 @@ def run_stages(stages: Iterable[Stage], records: Records) -> dict[str, pa.Table]
 
 def records_until(
     last: str, pixels: np.ndarray, model: Model, settings: Settings, field: type[Stage] = FieldStage
-) -> dict[str, pa.Table]:
+) -> Records:
     """Run the method's stages until the record `last` is made."""
     records = first_records(pixels)
     for stage in stages_for(model, settings, field):

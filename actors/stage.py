@@ -1,15 +1,12 @@
 """What every stage looks like from outside."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from typing import ClassVar
-
-import pyarrow as pa
+from typing import Any, ClassVar
 
 from raypipe.schemas.model import Model
 from raypipe.schemas.settings import Settings
 
-Records = Mapping[str, pa.Table]
+Records = dict[str, Any]  # each is a `Record`, or a table of results
 
 
 class Stage(ABC):
@@ -23,4 +20,4 @@ class Stage(ABC):
         self.settings = settings
 
     @abstractmethod
-    def __call__(self, records: Records) -> dict[str, pa.Table]: ...
+    def __call__(self, records: Records) -> Records: ...

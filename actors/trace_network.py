@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from raypipe.actors.kernels import frozen, inlined, kernel
+from raypipe.actors.kernels import inlined, kernel
 from raypipe.actors.lanes import WIDE, Vector, larger, load1, load16, store
 from raypipe.actors.traces import SCORE, TX, TY, WIDTH, Traces, X, Y
+from raypipe.schemas.record import frozen
 
 LOGIT, SHIFT, LOG_WIDTH = range(3)  # the outputs
 _BLOCK = 8  # points at a time, which share each weight that is loaded

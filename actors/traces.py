@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from raypipe.actors.kernels import inlined, kernel
 from raypipe.actors.lanes import Vector, load1, load4, store
-from raypipe.schemas.packing import pack, unpack
+from raypipe.schemas.record import Record
 from raypipe.schemas.records import TRACES
 
 STEP = 2.0  # px between points
@@ -24,12 +23,12 @@ class Traces(NamedTuple):
     points: np.ndarray  # (points, COLUMNS) float32
 
     @classmethod
-    def unpack(cls, record: pa.Table) -> "Traces":
+    def unpack(cls, record: Record) -> "Traces":
         """A copy that the caller may change."""
-        return cls(unpack(record, "offsets").copy(), unpack(record, "points").copy())
+        return cls(record["offsets"].copy(), record["points"].copy())
 
-    def pack(self) -> pa.Table:
-        return pack(TRACES, offsets=self.offsets, points=self.points)
+    def pack(self) -> Record:
+        return TRACES(offsets=self.offsets, points=self.points)
 
     def counts(self) -> np.ndarray:
         return self.offsets[1:] - self.offsets[:-1]

@@ -17,7 +17,6 @@ from raypipe.actors.verifier.stage import VerifierStage
 from raypipe.decoding import read_image
 from raypipe.models import load_model
 from raypipe.schemas.model import Model
-from raypipe.schemas.packing import unpack
 from raypipe.schemas.settings import Settings
 from raypipe.training.datasets import load, public_cases
 from raypipe.training.fitting import fit
@@ -74,7 +73,7 @@ def stages(examples):
     print_row("Decision", *(FOLDERS[name] for name in names))
     decisions = {
         "Every traced point": lambda *_: 1,
-        "LRV ≥ 2": lambda _, records: unpack(records["lrv"], "lrv") >= 2,
+        "LRV ≥ 2": lambda _, records: records["lrv"]["lrv"] >= 2,
         "The learned filter's response": lambda traces, _: (
             smooth(traces, traces.points[:, SCORE], 2) >= FILTER_CUT
         ),

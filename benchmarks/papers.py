@@ -29,7 +29,6 @@ from raypipe.evaluation.reference import Reference, values_at
 from raypipe.evaluation.sweeps import sweep_marks, sweep_masks
 from raypipe.models import load_model
 from raypipe.schemas.model import Model
-from raypipe.schemas.packing import unpack
 from raypipe.schemas.settings import PUBLISHED, Settings, settings_for
 from raypipe.tasks import map_tasks
 from raypipe.training.datasets import public_cases, read_label
@@ -125,7 +124,7 @@ def other_readings():
 def filter_work(model, case):
     """Applications of the steered filter, which stops one scale past a pixel's first peak; and the pixels."""
     records = records_until("response", Reference(case).pixels, model, Settings(method="lrv"))
-    inside = unpack(records["working"], "green") != 0
+    inside = records["working"]["green"] != 0
     return np.array(
         [np.minimum(maps_of(records["response"]).level[inside] + 2, len(SIGMAS)).sum(), inside.sum()]
     )

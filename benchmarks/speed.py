@@ -99,7 +99,7 @@ def by_stage(paths):
             start = time.perf_counter()
             records |= stage(records)
             elapsed = 1000 * (time.perf_counter() - start)
-            touched = sum(records[name].get_total_buffer_size() for name in {*stage.needs, *stage.makes})
+            touched = sum(records[name].nbytes for name in {*stage.needs, *stage.makes})
             rows[type(stage).__name__.removesuffix("Stage")].append((elapsed, touched * per_byte))
     return {name: np.median(pairs, axis=0) for name, pairs in rows.items()}
 

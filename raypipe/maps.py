@@ -18,7 +18,6 @@ from raypipe.actors.sampling import green_of
 from raypipe.actors.scale_space import SIGMAS, scale_space
 from raypipe.actors.stage import Records
 from raypipe.extraction import ImageLike, ModelLike, as_decoded, as_model
-from raypipe.schemas.packing import unpack
 from raypipe.schemas.papers_model import RATIO_MEASURES
 from raypipe.schemas.settings import Settings
 
@@ -50,7 +49,7 @@ def measures(image: ImageLike, method: str = "lrv", **settings: Any) -> dict[str
     """
     pixels = as_decoded(image).pixels
     records = records_until("filtered", pixels, as_model(None), _dense_settings(method, settings))
-    green, maps = unpack(records["working"], "green"), maps_of(records["filtered"])
+    green, maps = records["working"]["green"], maps_of(records["filtered"])
     values = np.concatenate([tile_measures(tile)[1] for tile in tiles_of(green, maps)])
     found = maps.response > 0
     direction = np.radians((maps.normal[found].astype(int) + 90) % 180)

@@ -20,7 +20,6 @@ from raypipe.jobs import Job, Outcome
 from raypipe.metrics import stage_name
 from raypipe.routing import Route, routes
 from raypipe.schemas.model import Model
-from raypipe.schemas.packing import unpack
 from raypipe.schemas.photograph import first_records
 from raypipe.schemas.results import findings
 from raypipe.schemas.settings import Settings
@@ -103,7 +102,7 @@ class Worker:
             new_notes.append(note)
             made.append(product)
             if self.first:
-                size += 0 if self.last else sum(record.get_total_buffer_size() for record in product.values())
+                size += 0 if self.last else sum(record.nbytes for record in product.values())
                 if size > MAX_BATCH_BYTES or time.monotonic() > deadline:
                     self.reach = len(made)
                     break
@@ -114,9 +113,7 @@ class Worker:
             )
         return new_notes, _Export(made)
 
-    def _process_image(
-        self, note: Any, records: dict[str, pa.Table]
-    ) -> tuple[dict[str, Any], dict[str, Any]]:
+    def _process_image(self, note: Any, records: Records) -> tuple[dict[str, Any], dict[str, Any]]:
         job, stages = note, self.stages
         if not self.first and "error" in note:
             return note, {}
@@ -165,11 +162,9 @@ def _decode(job: Job) -> Decoded:
 
 def _png(kind: str, records: Records) -> bytes:
     if kind == "overlay":
-        overlay = draw_overlay(
-            unpack(records["photograph"], "pixels"), records["points"], records["junctions"]
-        )
+        overlay = draw_overlay(records["photograph"]["pixels"], records["points"], records["junctions"])
         picture = cv2.cvtColor(overlay, cv2.COLOR_RGB2BGR)
     else:
-        summary = records["summary"]
-        picture = draw_mask((unpack(summary, "rows"), unpack(summary, "columns")), records["points"])
+        (summary,) = records["summary"].to_pylist()
+        picture = draw_mask((summary["rows"], summary["columns"]), records["points"])
     return cv2.imencode(".png", picture)[1].tobytes()

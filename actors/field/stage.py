@@ -1,13 +1,12 @@
 import cv2
-import pyarrow as pa
 
 from raypipe.actors.field.flattening import flatten
 from raypipe.actors.field.framing import FOR_LEARNED_FILTER, FOR_MATCHED_FILTER, find_field
 from raypipe.actors.field.resampling import GREEN, Frame, resample
 from raypipe.actors.stage import Records, Stage
 from raypipe.schemas.model import Model
-from raypipe.schemas.packing import pack, unpack
 from raypipe.schemas.photograph import pack_photograph
+from raypipe.schemas.record import Record
 from raypipe.schemas.records import FIELD, WORKING
 from raypipe.schemas.settings import Settings
 
@@ -23,17 +22,17 @@ class FieldStage(Stage):
         learned = settings.method == "verifier" and not model.is_screened
         self._sizes = FOR_LEARNED_FILTER if learned else FOR_MATCHED_FILTER
 
-    def __call__(self, records: Records) -> dict[str, pa.Table]:
-        pixels = unpack(records["photograph"], "pixels")
+    def __call__(self, records: Records) -> Records:
+        pixels = records["photograph"]["pixels"]
         frame, inside, facts = find_field(pixels, self.settings, self._sizes, self._zoom)
         green = pack_photograph(cv2.extractChannel(pixels, GREEN) if pixels.ndim == 3 else pixels)
-        flat = flatten(resample(unpack(green, "pixels"), frame, [GREEN])[0], inside, facts.polarity)
+        flat = flatten(resample(green["pixels"], frame, [GREEN])[0], inside, facts.polarity)
         return {
-            "field": pack(FIELD, **frame._asdict(), **facts._asdict()),
+            "field": FIELD(**frame._asdict(), **facts._asdict()),
             "green": green,  # all that widths need of the photograph, in a third of its bytes
-            "working": pack(WORKING, **flat._asdict()),
+            "working": WORKING(**flat._asdict()),
         }
 
 
-def frame_of(field: pa.Table) -> Frame:
-    return Frame(*(field[name][0].as_py() for name in Frame._fields))
+def frame_of(field: Record) -> Frame:
+    return Frame(*(field[name] for name in Frame._fields))

@@ -1,5 +1,3 @@
-import pyarrow as pa
-
 from raypipe.actors.field.stage import frame_of
 from raypipe.actors.geometry.centering import centre_and_measure
 from raypipe.actors.geometry.crossings import settle_crossings
@@ -8,7 +6,6 @@ from raypipe.actors.geometry.tabulation import summarise, tabulate
 from raypipe.actors.linking import mend
 from raypipe.actors.stage import Records, Stage
 from raypipe.actors.traces import SCORE, Traces
-from raypipe.schemas.packing import unpack
 
 _GAP, _REACH = 12.0, 6  # px, as `mend` takes them
 _STUB = 5  # points
@@ -19,11 +16,11 @@ class GeometryStage(Stage):
     needs = ("green", "field", "verified")
     makes = ("summary", "points", "segments", "junctions")
 
-    def __call__(self, records: Records) -> dict[str, pa.Table]:
-        pixels, field = unpack(records["green"], "pixels"), records["field"]
+    def __call__(self, records: Records) -> Records:
+        pixels, field = records["green"]["pixels"], records["field"]
         frame = frame_of(field)
         traces, graph = self.connect(Traces.unpack(records["verified"]), (frame.rows, frame.columns))
-        traces, widths = centre_and_measure(pixels, traces, graph, frame, unpack(field, "polarity"))
+        traces, widths = centre_and_measure(pixels, traces, graph, frame, field["polarity"])
         tables = tabulate(
             traces, widths, graph._replace(junctions=frame.to_photograph(graph.junctions)), pixels.shape
         )

@@ -9,6 +9,7 @@ from raypipe.actors.geometry.graph import Graph
 from raypipe.actors.geometry.quality import grade
 from raypipe.actors.sampling import medians
 from raypipe.actors.traces import LRV, RIDGE_DISTANCE, SCORE, TX, TY, WIDTH, Traces, X, Y, steps
+from raypipe.schemas.record import Record
 from raypipe.schemas.tables import JUNCTIONS, POINTS, SEGMENTS, SUMMARY
 
 
@@ -59,14 +60,13 @@ def tabulate(traces: Traces, widths: np.ndarray, graph: Graph, shape: tuple[int,
 
 
 def summarise(
-    shape: tuple[int, ...], field: pa.Table, widths: np.ndarray, segments: pa.Table, credit: float
+    shape: tuple[int, ...], field: Record, widths: np.ndarray, segments: pa.Table, credit: float
 ) -> pa.Table:
-    facts = field.to_pylist()[0]
     length = float(segments["length"].to_numpy().sum())
-    row = {f"field_{name}": facts[name] for name in ("x", "y", "diameter", "area")}
-    row |= {"rows": shape[0], "columns": shape[1], "scale": facts["scale"], "polarity": facts["polarity"]}
+    row = {f"field_{name}": field[name] for name in ("x", "y", "diameter", "area")}
+    row |= {"rows": shape[0], "columns": shape[1], "scale": field["scale"], "polarity": field["polarity"]}
     return pa.Table.from_pylist(
-        [row | {"vessel_length": length} | grade(facts, widths, credit * length)._asdict()], SUMMARY
+        [row | {"vessel_length": length} | grade(field, widths, credit * length)._asdict()], SUMMARY
     )
 
 

@@ -2,7 +2,6 @@ import functools
 
 import cv2
 import numpy as np
-import pyarrow as pa
 
 from raypipe.actors.field.flattening import CELL, Flattened
 from raypipe.actors.field.stage import frame_of
@@ -11,7 +10,6 @@ from raypipe.actors.learned_filter.inputs import gather_inputs
 from raypipe.actors.learned_filter.network import apply_network, prepare
 from raypipe.actors.stage import Records, Stage
 from raypipe.schemas.model import Model
-from raypipe.schemas.packing import pack, unpack
 from raypipe.schemas.records import CELLS, OUTPUTS
 
 _BEYOND = np.ones((3, 3), np.uint8)  # the network runs on for a cell or two outside the field
@@ -21,22 +19,22 @@ class CellStage(Stage):
     needs = ("photograph", "field", "working")
     makes = ("cells",)
 
-    def __call__(self, records: Records) -> dict[str, pa.Table]:
-        working = Flattened(*(unpack(records["working"], name) for name in Flattened._fields))
-        inputs = gather_inputs(unpack(records["photograph"], "pixels"), frame_of(records["field"]), working)
+    def __call__(self, records: Records) -> Records:
+        working = Flattened(*(records["working"][name] for name in Flattened._fields))
+        inputs = gather_inputs(records["photograph"]["pixels"], frame_of(records["field"]), working)
         wanted = cv2.dilate(
             (working.green[CELL // 2 :: CELL, CELL // 2 :: CELL] != 0).view(np.uint8), _BEYOND
         )
-        return {"cells": pack(CELLS, inputs=inputs, wanted=wanted)}
+        return {"cells": CELLS(inputs=inputs, wanted=wanted)}
 
 
 class LearnedFilterStage(Stage):
     needs = ("cells",)
     makes = ("outputs",)
 
-    def __call__(self, records: Records) -> dict[str, pa.Table]:
-        inputs, wanted = (unpack(records["cells"], name) for name in ("inputs", "wanted"))
-        return {"outputs": pack(OUTPUTS, outputs=apply_network(_layers(self.model), inputs, wanted))}
+    def __call__(self, records: Records) -> Records:
+        inputs, wanted = (records["cells"][name] for name in ("inputs", "wanted"))
+        return {"outputs": OUTPUTS(outputs=apply_network(_layers(self.model), inputs, wanted))}
 
 
 @functools.lru_cache(maxsize=4)

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from raypipe.actors.kernels import frozen, kernel
+from raypipe.actors.kernels import kernel
+from raypipe.schemas.record import frozen
 
 BINS = 6  # in each dimension
 _FINE_BINS = 128

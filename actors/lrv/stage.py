@@ -1,5 +1,4 @@
 import numpy as np
-import pyarrow as pa
 
 from raypipe.actors.lrv.likelihood import likelihood_ratio
 from raypipe.actors.lrv.measures import six_measures
@@ -7,7 +6,6 @@ from raypipe.actors.matched_filter.along import filter_along
 from raypipe.actors.sections import cross_sections
 from raypipe.actors.stage import Records, Stage
 from raypipe.actors.traces import Traces
-from raypipe.schemas.packing import pack, unpack
 from raypipe.schemas.records import LRV
 
 
@@ -15,15 +13,15 @@ class LrvStage(Stage):
     needs = ("working", "traces")
     makes = ("lrv",)
 
-    def __call__(self, records: Records) -> dict[str, pa.Table]:
+    def __call__(self, records: Records) -> Records:
         sections, measures = measure_traces(records)
         ratio = likelihood_ratio(measures, self.model.part("lrv"))
-        return {"lrv": pack(LRV, sections=sections, measures=measures, lrv=ratio)}
+        return {"lrv": LRV(sections=sections, measures=measures, lrv=ratio)}
 
 
 def measure_traces(records: Records) -> tuple[np.ndarray, np.ndarray]:
     """The cross-sections, and the six measures."""
     traces = Traces.unpack(records["traces"])
-    sections = cross_sections(unpack(records["working"], "green"), traces.points)
+    sections = cross_sections(records["working"]["green"], traces.points)
     filter_along(traces, sections)
     return sections, six_measures(traces, sections)

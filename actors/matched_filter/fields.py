@@ -5,9 +5,10 @@ import math
 import cv2
 import numpy as np
 
-from raypipe.actors.kernels import frozen, kernel
+from raypipe.actors.kernels import kernel
 from raypipe.actors.lanes import WIDE, arctan2, interleave, load16, store, where_less
 from raypipe.actors.scale_space import hessian
+from raypipe.schemas.record import frozen
 
 XX, XY, YY, NORMAL = range(4)
 

@@ -4,13 +4,12 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-import pyarrow as pa
 
 from raypipe.actors.matched_filter.exploring import Explored
 from raypipe.schemas.model import Model
-from raypipe.schemas.packing import pack, unpack
 from raypipe.schemas.papers_model import RATIO_MEASURES, part_of
 from raypipe.schemas.papers_records import MARKS
+from raypipe.schemas.record import Record
 from raypipe.schemas.settings import Settings
 
 _LEAST_PIXELS, _LEAST_RIDGE_PIXELS = 4, 10  # Sofka and Stewart, figure 10; Wu, section 6
@@ -28,11 +27,11 @@ class Marks(NamedTuple):
         return cls(strength, strength > 0)
 
     @classmethod
-    def unpack(cls, record: pa.Table) -> "Marks":
-        return cls(*(unpack(record, name) for name in cls._fields))
+    def unpack(cls, record: Record) -> "Marks":
+        return cls(*(record[name] for name in cls._fields))
 
-    def pack(self) -> pa.Table:
-        return pack(MARKS, **self._asdict())
+    def pack(self) -> Record:
+        return MARKS(**self._asdict())
 
 
 def draw_explored(explored: Explored, values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

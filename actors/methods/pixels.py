@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from raypipe.actors.kernels import frozen, kernel
+from raypipe.actors.kernels import kernel
 from raypipe.actors.matched_filter.filtering import Response
 from raypipe.actors.scale_space import SIGMAS
 from raypipe.actors.traces import COLUMNS, RESPONSE, SIGMA, TX, TY, X, Y
+from raypipe.schemas.record import frozen
 
 _ANGLES = np.radians(np.arange(180))
 _COS, _SIN = np.cos(_ANGLES).astype(np.float32), np.sin(_ANGLES).astype(np.float32)

@@ -5,7 +5,6 @@ from functools import partial
 
 import cv2
 import numpy as np
-import pyarrow as pa
 
 from raypipe.actors.field.stage import FieldStage
 from raypipe.actors.geometry.crossings import settle_crossings
@@ -30,7 +29,6 @@ from raypipe.actors.seeds.stage import SeedStage
 from raypipe.actors.stage import Records, Stage
 from raypipe.actors.traces import LRV, RESPONSE, RIDGE_DISTANCE, SCORE, SIGMA, WIDTH, Traces, respace, smooth
 from raypipe.schemas import records as schemas
-from raypipe.schemas.packing import pack, unpack
 from raypipe.schemas.papers_model import RATIO_MEASURES, part_of
 from raypipe.schemas.papers_records import EXPLORED
 
@@ -46,8 +44,8 @@ class FilterStage(Stage):
     needs = ("scale_space", "response")
     makes = ("filtered",)
 
-    def __call__(self, records: Records) -> dict[str, pa.Table]:
-        settings, levels = self.settings, unpack(records["scale_space"], "levels")
+    def __call__(self, records: Records) -> Records:
+        settings, levels = self.settings, records["scale_space"]["levels"]
         used = levels[: settings.scales]
         if settings.method in ("frangi", "lrv-frangi"):
             maps = frangi(used, settings.beta, settings.norm_share)
@@ -59,36 +57,36 @@ class FilterStage(Stage):
             maps = matched_filter(used, settings.tile_size)
         else:
             return {"filtered": records["response"]}
-        return {"filtered": pack(schemas.RESPONSE, **maps._asdict())}
+        return {"filtered": schemas.RESPONSE(**maps._asdict())}
 
 
 class ExploringStage(Stage):
     needs = ("seeds", "scale_space", "filtered")
     makes = ("explored",)
 
-    def __call__(self, records: Records) -> dict[str, pa.Table]:
+    def __call__(self, records: Records) -> Records:
         settings = self.settings
         reach = settings.search_degrees, settings.search_scales, settings.search_pixels
         explored = explore(
-            unpack(records["scale_space"], "levels"),
+            records["scale_space"]["levels"],
             settings.scales,
-            unpack(records["seeds"], "pixels"),
+            records["seeds"]["pixels"],
             maps_of(records["filtered"]),
             Search(*reach, bool(settings.steered), settings.method == "parallel-edge"),
         )
-        return {"explored": pack(EXPLORED, **explored._asdict())}
+        return {"explored": EXPLORED(**explored._asdict())}
 
 
 def within_rim(records: Records) -> np.ndarray:
     """The working image is cut to 0 at the field's rim, and that step would be taken for a vessel."""
-    inside = (unpack(records["working"], "green") != 0).view(np.uint8)
+    inside = (records["working"]["green"] != 0).view(np.uint8)
     return cv2.erode(cv2.morphologyEx(inside, cv2.MORPH_CLOSE, _RIM), _RIM)
 
 
 class MarkingStage(Stage):
     makes = ("marks",)
 
-    def __call__(self, records: Records) -> dict[str, pa.Table]:
+    def __call__(self, records: Records) -> Records:
         marks = self.mark(records)
         return {"marks": marks._replace(strength=marks.strength * within_rim(records)).pack()}
 
@@ -118,7 +116,7 @@ class DenseRatioStage(MarkingStage):
         return Marks.thin(map_of(ratio.shape, pixels, ratio.take(pixels)))
 
     def ratio(self, records: Records) -> np.ndarray:
-        tiles = list(tiles_of(unpack(records["working"], "green"), maps_of(records["filtered"])))
+        tiles = list(tiles_of(records["working"]["green"], maps_of(records["filtered"])))
         of_tile = partial(tile_ratio, self.arrays, RATIO_MEASURES[self.settings.method])
         return np.concatenate(list(MAP_TILES.get()(of_tile, tiles)))
 
@@ -127,8 +125,8 @@ class TracedStage(MarkingStage):
     needs = ("working", "explored")
 
     def mark(self, records: Records) -> Marks:
-        green = unpack(records["working"], "green")
-        explored = Explored(*(unpack(records["explored"], name) for name in Explored._fields))
+        green = records["working"]["green"]
+        explored = Explored(*(records["explored"][name] for name in Explored._fields))
         values = explored.points[:, RESPONSE]
         if self.settings.method in RATIO_MEASURES:
             values = likelihood_ratio(straight_measures(green, explored.points.copy()), self.arrays)
@@ -139,7 +137,7 @@ class DescriptorStage(MarkingStage):
     needs = ("working",)
 
     def mark(self, records: Records) -> Marks:
-        green = unpack(records["working"], "green")
+        green = records["working"]["green"]
         ridges, normals = find_ridges(green, self.settings.ridge_sigma, self.settings.ridge_epsilon)
         field = np.flatnonzero(green)
         distances, candidates = pixel_distances(green, normals, field, self.arrays)
@@ -152,8 +150,8 @@ class ChainingStage(Stage):
     needs = ("working", "response", "marks")
     makes = ("verified",)
 
-    def __call__(self, records: Records) -> dict[str, pa.Table]:
-        settings, green = self.settings, unpack(records["working"], "green")
+    def __call__(self, records: Records) -> Records:
+        settings, green = self.settings, records["working"]["green"]
         marks, maps = Marks.unpack(records["marks"]), maps_of(records["response"])
         components, kept = segment(marks.strength, cut_of(self.model, settings), settings)
         offsets, pixels = chain(kept.take(components) & marks.central)

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from raypipe.actors.kernels import frozen, kernel
+from raypipe.actors.kernels import kernel
 from raypipe.actors.lanes import WIDE, arctan2, load1, load16, store
 from raypipe.actors.ridge.radius import RADII, estimate_radius
 from raypipe.actors.sampling import sample
 from raypipe.actors.traces import around
+from raypipe.schemas.record import frozen
 
 SIZE = 19
 _PER_ROW = 9  # orientations

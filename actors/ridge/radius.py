@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from raypipe.actors.kernels import frozen, kernel
+from raypipe.actors.kernels import kernel
 from raypipe.actors.lanes import load1
 from raypipe.actors.scale_space import SIGMAS, STENCIL_VARIANCE, blur_in_turn, hessian
 from raypipe.actors.traces import X, Y
+from raypipe.schemas.record import frozen
 
 RADIUS_SIGMAS = np.arange(0.5, 6.1, 0.5)
 # σ²·f″ peaks at σ = √2·w on a Gaussian profile of deviation w, as section 2.2 derives. Section 3 has the

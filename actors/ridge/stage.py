@@ -1,5 +1,4 @@
 import numpy as np
-import pyarrow as pa
 
 from raypipe.actors.ridge.descriptor import descriptors_at
 from raypipe.actors.ridge.gaussians import ridge_distance
@@ -7,7 +6,6 @@ from raypipe.actors.ridge.radius import RADII
 from raypipe.actors.scale_space import blur_in_turn
 from raypipe.actors.stage import Records, Stage
 from raypipe.actors.traces import WIDTH
-from raypipe.schemas.packing import pack, unpack
 from raypipe.schemas.records import RIDGE
 
 _RADIUS_SHARE = 0.4  # of the width: a Gaussian profile's deviation
@@ -18,10 +16,10 @@ class RidgeStage(Stage):
     needs = ("working", "traces", "lrv")
     makes = ("ridge",)
 
-    def __call__(self, records: Records) -> dict[str, pa.Table]:
-        green, points = unpack(records["working"], "green"), unpack(records["traces"], "points")
-        indices, descriptors = describe_traces(green, points, unpack(records["lrv"], "measures"))
-        return {"ridge": pack(RIDGE, distance=ridge_distance(indices, descriptors, self.model.part("ridge")))}
+    def __call__(self, records: Records) -> Records:
+        green, points = records["working"]["green"], records["traces"]["points"]
+        indices, descriptors = describe_traces(green, points, records["lrv"]["measures"])
+        return {"ridge": RIDGE(distance=ridge_distance(indices, descriptors, self.model.part("ridge")))}
 
 
 def describe_traces(

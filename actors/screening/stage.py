@@ -1,5 +1,3 @@
-import pyarrow as pa
-
 from raypipe.actors.geometry.graph import Graph, build_graph
 from raypipe.actors.geometry.stage import GeometryStage
 from raypipe.actors.lrv.likelihood import likelihood_ratio
@@ -14,24 +12,23 @@ from raypipe.actors.sections import cross_sections
 from raypipe.actors.stage import Records, Stage
 from raypipe.actors.trace_network import apply, judge
 from raypipe.actors.traces import LRV, RIDGE_DISTANCE, Traces
-from raypipe.schemas.packing import unpack
 
 
 class ScreenedStage(Stage):
     needs = ("working", "seeds", "scale_space", "response")
     makes = ("verified",)
 
-    def __call__(self, records: Records) -> dict[str, pa.Table]:
-        green, setting = (unpack(records["working"], name) for name in ("green", "setting"))
+    def __call__(self, records: Records) -> Records:
+        green, setting = (records["working"][name] for name in ("green", "setting"))
         maps = maps_of(records["response"])
-        traces = over_trace(unpack(records["seeds"], "pixels"), maps)
+        traces = over_trace(records["seeds"]["pixels"], maps)
         apply(judge(self.model.part("screen"), screen_evidence(traces, green, setting)), traces)
         traces = keep_likely(traces, maps)
 
         points = traces.points
         sections = cross_sections(green, points)
         measures = six_measures(traces, sections)
-        indices, descriptors = describe(unpack(records["scale_space"], "levels"), points)
+        indices, descriptors = describe(records["scale_space"]["levels"], points)
         points[:, LRV] = likelihood_ratio(measures, self.model.part("lrv"))
         points[:, RIDGE_DISTANCE] = ridge_distance(indices, descriptors, self.model.part("ridge"))
         measured = Measured(sections, measures, RADII[indices], descriptors[:, -1])

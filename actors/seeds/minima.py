@@ -3,8 +3,9 @@
 import cv2
 import numpy as np
 
-from raypipe.actors.kernels import frozen, inlined, kernel
+from raypipe.actors.kernels import inlined, kernel
 from raypipe.actors.lanes import load1
+from raypipe.schemas.record import frozen
 
 _SIGMA = 1.0  # px, across and along the lines
 

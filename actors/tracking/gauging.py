@@ -9,10 +9,10 @@ import cv2
 import numpy as np
 
 from raypipe.actors.geometry.widths import measure_widths
-from raypipe.actors.kernels import frozen
 from raypipe.actors.sampling import green_of, quantile
 from raypipe.actors.traces import COLUMNS, STEP, TX, TY, WIDTH, Traces, X, Y
 from raypipe.actors.tracking.centerlines import PIECE_POINTS, Centerlines, Sight
+from raypipe.schemas.record import frozen
 
 _DIRECTIONS = 3
 FEWEST_FOR_BLUR = 12  # pieces, for their blur to be trusted

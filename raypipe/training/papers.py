@@ -25,7 +25,6 @@ from raypipe.evaluation.curves import Curve
 from raypipe.evaluation.reference import Reference, grown, positions, values_at
 from raypipe.evaluation.sweeps import cuts_of, nearest_pixels, sweep_marks
 from raypipe.schemas.model import Model
-from raypipe.schemas.packing import unpack
 from raypipe.schemas.papers_model import RATIO_MEASURES, part_of
 from raypipe.schemas.settings import Settings
 from raypipe.tasks import map_tasks
@@ -149,20 +148,20 @@ def _measured(job: Job, settings: Settings, reference: Reference) -> tuple[np.nd
         "explored" if traced else "filtered", reference.pixels, _NO_MODEL, settings, job.field
     )
     if traced:
-        points = unpack(records["explored"], "points").copy()
+        points = records["explored"]["points"].copy()
     else:
         maps = maps_of(records["filtered"])
         points = filtered_points(maps, local_maxima(maps.response, maps.normal))
     xy = nearest_pixels(frame_of(records["field"]).to_photograph(points[:, :2]), reference.shape)
     # The paper allows for errors of 1 or 2 px by not thinning the label, which does nothing for thin vessels.
     on = values_at(grown(reference.label, reference.tolerance), xy)
-    return straight_measures(unpack(records["working"], "green"), points), on
+    return straight_measures(records["working"]["green"], points), on
 
 
 def _described(job: Job, settings: Settings, reference: Reference) -> tuple[np.ndarray, np.ndarray]:
     """The radius indices and descriptors of the ridge pixels within the label (Wu, section 4)."""
     records = records_until("working", reference.pixels, _NO_MODEL, settings, job.field)
-    green = unpack(records["working"], "green")
+    green = records["working"]["green"]
     ridges, normals = find_ridges(green, settings.ridge_sigma, settings.ridge_epsilon)
     xy = nearest_pixels(frame_of(records["field"]).to_photograph(positions(ridges)), reference.shape)
     return describe_pixels(all_levels(green), normals, np.flatnonzero(ridges)[values_at(reference.label, xy)])

@@ -20,7 +20,6 @@ from raypipe.actors.traces import Traces
 from raypipe.actors.verifier.evidence import gather_evidence
 from raypipe.actors.verifier.stage import VerifierStage
 from raypipe.schemas.model import Model
-from raypipe.schemas.packing import unpack
 from raypipe.schemas.photograph import pack_photograph
 from raypipe.schemas.settings import Settings
 from raypipe.training.filter_fitting import fit_filter
@@ -70,7 +69,7 @@ class Trainer:
 
     def fit_filter(self) -> None:
         def gather(records: Records, truth: Centerlines, random: Random) -> np.ndarray:
-            return make_sample(unpack(records["cells"], "inputs"), truth, random)
+            return make_sample(records["cells"]["inputs"], truth, random)
 
         samples = self._over_views(0, self._plan.filter_views, LearnedFilterStage, gather)
         self._fit("filter", fit_filter, samples, self._plan.filter)
@@ -80,9 +79,9 @@ class Trainer:
 
         def gather(records: Records, truth: Centerlines, random: Random) -> list[np.ndarray]:
             _, measures = measure_traces(records)
-            points = unpack(records["traces"], "points")
+            points = records["traces"]["points"]
             on = targets(points, truth)[:, 0] > 0
-            described = describe_traces(unpack(records["working"], "green"), points, measures)
+            described = describe_traces(records["working"]["green"], points, measures)
             chosen = random.permutation(len(on))[:_STATISTICS_POINTS]
             return [column[chosen] for column in (on, measures, *described)]
 

@@ -16,7 +16,6 @@ from raypipe.actors.learned_filter.network import apply_network, prepare
 from raypipe.actors.matched_filter.stage import maps_of
 from raypipe.actors.synthetic import Vessel, arc, render
 from raypipe.models import load_model
-from raypipe.schemas.packing import unpack
 
 
 @settings(max_examples=20)
@@ -61,7 +60,7 @@ def test_the_maps_give_a_vessel_its_place_direction_and_width(run, degrees):
     records = run(render((160, 160), [Vessel(arc((80, 80), degrees, 300), 6)]), noise=2, scale=1)
     maps = maps_of(records["response"])
     y, x = np.indices(maps.response.shape)
-    x, y = x + unpack(records["field"], "left") - 80, y + unpack(records["field"], "top") - 80
+    x, y = x + records["field"]["left"] - 80, y + records["field"]["top"] - 80
     across, middle = (
         np.abs(y * np.cos(np.radians(degrees)) - x * np.sin(np.radians(degrees))),
         np.hypot(x, y) < 60,

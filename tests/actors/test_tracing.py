@@ -19,7 +19,7 @@ def test_a_curved_vessel_is_one_trace(run):
     records = run(render((300, 300), [Vessel(path, 4)]), noise=2, scale=1)
     traces = Traces.unpack(records["traces"])
     longest = traces.take(traces.counts().argmax(keepdims=True))
-    corner = [records["field"][name][0].as_py() for name in ("left", "top")]
+    corner = [records["field"][name] for name in ("left", "top")]
     distances, _ = KDTree(path).query(longest.points[:, :2] + corner)
     assert steps(longest)[distances < 1].sum() > 395
     assert np.median(distances) < 0.2

@@ -6,7 +6,6 @@ from raypipe.actors.learned_filter.convolution import MIDDLE
 from raypipe.actors.learned_filter.network import OUTPUT_ONE, OUTPUTS, apply_network, prepare
 from raypipe.actors.pools import records_until
 from raypipe.models import FORMERLY_SHIPPED, load_model
-from raypipe.schemas.packing import unpack
 from raypipe.schemas.settings import Settings
 from raypipe.training import filter_samples as samples
 from raypipe.training.truth import Centerlines
@@ -16,7 +15,7 @@ def test_the_network_of_bytes_follows_the_one_that_is_trained(torch):
     from raypipe.training.filter_fitting import FilterNetwork
 
     records = records_until("cells", retina()[::2, ::2], load_model(), Settings())
-    inputs, weights = unpack(records["cells"], "inputs")[100:196, 60:156], load_model().part("filter")
+    inputs, weights = records["cells"]["inputs"][100:196, 60:156], load_model().part("filter")
     network = FilterNetwork()
     network.restore(weights)
     with torch.no_grad():

@@ -16,7 +16,6 @@ from PIL import Image
 
 from raypipe.actors.stage import Stage
 from raypipe.schemas.measurements import MEASURED
-from raypipe.schemas.packing import unpack
 from raypipe.schemas.results import FINDINGS
 
 REFUSE, CRASH, HANG, SLOW = 60001, 60002, 60003, 60004
@@ -47,7 +46,7 @@ class Misbehave(Stage):
     needs, makes = ("b",), ("c",)
 
     def __call__(self, records):
-        number = unpack(records["b"], "pixels").flat[0]
+        number = records["b"]["pixels"].flat[0]
         if number == REFUSE:
             raise ValueError("this image is refused")
         if number == CRASH:
@@ -64,8 +63,8 @@ class Finish(Stage):
     needs, makes = ("a", "d"), tuple(FINDINGS)
 
     def __call__(self, records):
-        number = int(unpack(records["d"], "pixels").flat[0])
-        rows, columns = unpack(records["a"], "pixels").shape[:2]
+        number = int(records["d"]["pixels"].flat[0])
+        rows, columns = records["a"]["pixels"].shape[:2]
         point = dict.fromkeys(FINDINGS["points"].names, 1) | {"x": number}
         found = {
             "summary": [{"rows": rows, "columns": columns, "vessel_length": number, "gradable": True}],
@@ -80,9 +79,9 @@ class Measure(Stage):
     needs, makes = ("points", "segments", "spacing"), tuple(MEASURED)
 
     def __call__(self, records):
-        rows = {name: records[name].to_pylist() for name in self.needs}
+        rows = {name: records[name].to_pylist() for name in ("points", "segments")}
         rows["points"] = [point | {"artery": 1} for point in rows["points"]]
-        size_mm = rows["spacing"][0]["x_mm"]
+        size_mm = records["spacing"]["x_mm"]
         rows["measurements"] = [{"disc_x": rows["points"][0]["x"], "disc_y": size_mm and 1000 * size_mm}]
         return {name: pa.Table.from_pylist(rows[name], MEASURED[name]) for name in MEASURED}
 
