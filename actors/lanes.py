@@ -89,7 +89,7 @@ def _gatherer(count: int) -> Any:
     def gather(
         typing: Any, array: Any, offset: Any, columns: Any, column_step: Any, rows: Any, row_step: Any
     ) -> Any:
-        """In each lane, the element at offset + column · column_step + row · row_step; or it and the next."""
+        """In each lane, the element at offset + column · column_step + row · row_step; and any after it."""
 
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             def whole(at: int) -> Any:
@@ -99,19 +99,15 @@ def _gatherer(count: int) -> Any:
                 return repeat(builder, builder.trunc(values[at], ir.IntType(32)), rows.count)
 
             indices = builder.add(builder.mul(whole(2), repeated(3)), builder.mul(whole(4), repeated(5)))
-            word = ir.IntType(count * array.dtype.bitwidth)  # neighbours come in one load
-            words = ir.VectorType(word, rows.count)(ir.Undefined)
+            runs = []  # neighbours come in one load
             for at in map(ir.IntType(32), range(rows.count)):
-                index = builder.add(
-                    values[1], builder.zext(builder.extract_element(indices, at), values[1].type)
-                )
-                place = address(context, builder, array, values[0], index, count)
-                words = builder.insert_element(
-                    words, builder.load(builder.bitcast(place, word.as_pointer()), align=1), at
-                )
-            loaded = builder.bitcast(
-                words, ir.VectorType(context.get_data_type(array.dtype), count * rows.count)
-            )
+                index = builder.zext(builder.extract_element(indices, at), values[1].type)
+                place = address(context, builder, array, values[0], builder.add(values[1], index), count)
+                runs.append(builder.load(place, align=1))
+            while len(runs) > 1:
+                order = list(range(2 * runs[0].type.count))
+                runs = [shuffle(builder, runs[at], runs[at + 1], order) for at in range(0, len(runs), 2)]
+            (loaded,) = runs
             parts = [
                 shuffle(builder, loaded, loaded, list(range(at, count * rows.count, count)))
                 for at in range(count)
@@ -126,7 +122,7 @@ def _gatherer(count: int) -> Any:
     return gather
 
 
-gather, gather_pairs = _gatherer(1), _gatherer(2)
+gather, gather_pairs, gather_fours = _gatherer(1), _gatherer(2), _gatherer(4)
 
 
 @intrinsic
