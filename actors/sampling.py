@@ -1,5 +1,6 @@
 """Taking values from images, and their quantiles. Positions outside take the value at the border."""
 
+import cv2
 import numpy as np
 
 from raypipe.actors.kernels import inlined
@@ -48,5 +49,5 @@ def medians(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 
 def green_of(pixels: np.ndarray) -> np.ndarray:
-    """A view of an RGB picture's green, or a grey picture itself."""
-    return pixels[..., 1] if pixels.ndim == 3 else pixels
+    """A copy of an RGB picture's green, or a grey picture itself."""
+    return cv2.extractChannel(pixels, 1) if pixels.ndim == 3 else pixels

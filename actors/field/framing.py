@@ -8,7 +8,7 @@ import numpy as np
 from raypipe.actors.field.flattening import logarithm
 from raypipe.actors.field.outline import fill, find_outline
 from raypipe.actors.field.resampling import BLUE, GREEN, RED, Frame, resample
-from raypipe.actors.field.survey import survey
+from raypipe.actors.field.survey import Survey, survey
 from raypipe.actors.lanes import WIDE
 from raypipe.actors.sampling import green_of
 from raypipe.schemas.settings import Settings
@@ -61,14 +61,11 @@ def find_field(
         bool
     )
     colours = thumbnail[:, ::4, ::4][:, seen[::4, ::4]]
-    tint = colours.sum(axis=1)
-    lines = survey(
-        logarithm(thumbnail[GREEN], seen),
-        seen,
-        settings.polarity,
-        tint.max() > 1.2 * tint.min(),
-        found is not None,
-    )
+    if settings.scale and settings.polarity != "auto":  # as for every frame of a stream but its first
+        lines = Survey(settings.polarity, 0.0)
+    else:
+        tint, logs = colours.sum(axis=1), logarithm(thumbnail[GREEN], seen)
+        lines = survey(logs, seen, settings.polarity, tint.max() > 1.2 * tint.min(), found is not None)
 
     polygon = outline.astype(np.float32)
     (x, y), radius = cv2.minEnclosingCircle(polygon)
@@ -111,5 +108,4 @@ def _exposure(green: np.ndarray, brightest: float, dtype: np.dtype) -> tuple[flo
 
 def _flatness(pixels: np.ndarray, small: Frame, seen: np.ndarray) -> float:
     x, y = small.to_photograph(4 * np.argwhere(seen[::4, ::4])[:, ::-1]).astype(int).T
-    values = green_of(pixels)[y, x]
-    return float(np.sort(np.bincount(values))[-2:].sum() / len(values)) if len(values) else 1.0
+    return float(np.sort(np.bincount(green_of(pixels[None, y, x])[0]))[-2:].sum() / len(x)) if len(x) else 1.0

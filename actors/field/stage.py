@@ -1,8 +1,7 @@
-import cv2
-
 from raypipe.actors.field.flattening import flatten
 from raypipe.actors.field.framing import FOR_LEARNED_FILTER, FOR_MATCHED_FILTER, find_field
 from raypipe.actors.field.resampling import GREEN, Frame, resample
+from raypipe.actors.sampling import green_of
 from raypipe.actors.stage import Records, Stage
 from raypipe.schemas.model import Model
 from raypipe.schemas.photograph import pack_photograph
@@ -25,7 +24,7 @@ class FieldStage(Stage):
     def __call__(self, records: Records) -> Records:
         pixels = records["photograph"]["pixels"]
         frame, inside, facts = find_field(pixels, self.settings, self._sizes, self._zoom)
-        green = pack_photograph(cv2.extractChannel(pixels, GREEN) if pixels.ndim == 3 else pixels)
+        green = pack_photograph(green_of(pixels))
         flat = flatten(resample(green["pixels"], frame, [GREEN])[0], inside, facts.polarity)
         return {
             "field": FIELD(**frame._asdict(), **facts._asdict()),

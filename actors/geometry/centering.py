@@ -14,7 +14,7 @@ _MOST_SHIFT = 0.5  # working px; a profile that asks for more shows something be
 
 
 def centre_and_measure(
-    pixels: np.ndarray, traces: Traces, graph: Graph, frame: Frame, polarity: str
+    green: np.ndarray, traces: Traces, graph: Graph, frame: Frame, polarity: str
 ) -> tuple[Traces, np.ndarray]:
     """The traces in the photograph's pixels, and each point's width at half depth."""
     points = traces.points.copy()
@@ -27,7 +27,7 @@ def centre_and_measure(
     painted = points[:, WIDTH] / frame.scale
     points[:, WIDTH] = np.hypot(smooth(traces, painted, 4), _THINNEST * max(0.5 / frame.scale, 1))
     traces = orient(Traces(traces.offsets, points))
-    widths, shifts = measure_widths(pixels, traces, STEP / frame.scale, polarity)
+    widths, shifts = measure_widths(green, traces, STEP / frame.scale, polarity)
 
     # At a junction the profile runs down the other vessel.
     at_junction = np.zeros(len(points), bool)

@@ -32,14 +32,14 @@ class Measured(NamedTuple):
     shifts: np.ndarray  # of the centre along the normal
 
 
-def measure_widths(pixels: np.ndarray, traces: Traces, step: float, polarity: str) -> Measured:
+def measure_widths(green: np.ndarray, traces: Traces, step: float, polarity: str) -> Measured:
     """`traces` are in the photograph's pixels, `step` apart, with a rough and smooth width."""
     count = len(traces.points)
     spacings = (_SPAN * traces.points[:, WIDTH] + f32(_SPARE)) / f32(_MIDDLE)
     line_count = min(max(round(step / _LINE_SPACING), 1), _MOST_LINES)
     lines = ((np.arange(line_count) + 0.5) / line_count - 0.5) * step
     profiles = np.empty((count, _SAMPLES), f32)
-    _sample_profiles(pixels.reshape(*pixels.shape[:2], -1), traces.points, lines, spacings, profiles)
+    _sample_profiles(green, traces.points, lines, spacings, profiles)
     if polarity == "bright":
         profiles *= -1
     measured = Measured(*np.full((2, count), np.nan, f32))
@@ -49,15 +49,14 @@ def measure_widths(pixels: np.ndarray, traces: Traces, step: float, polarity: st
 
 @kernel
 def _sample_profiles(
-    pixels: np.ndarray, points: np.ndarray, lines: np.ndarray, spacings: np.ndarray, profiles: np.ndarray
+    green: np.ndarray, points: np.ndarray, lines: np.ndarray, spacings: np.ndarray, profiles: np.ndarray
 ) -> None:
-    green = pixels.shape[2] // 2
     for index in range(len(points)):
         for first in range(0, _SAMPLES, WIDE):
             sums = lanes16(0)
             for along in lines:
                 x, y = around(points, index, along, load16(_PLACES, first) * spacings[index])
-                sums += sample(pixels, green, pixels.shape, x, y)
+                sums += sample(green, 0, (*green.shape, 1), x, y)
             store(profiles, index * _SAMPLES + first, sums)
 
 

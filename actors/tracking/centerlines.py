@@ -22,7 +22,7 @@ class Centerlines(NamedTuple):
     @classmethod
     def of(cls, points: pa.Table) -> "Centerlines":
         x, y, direction, width = (points[name].to_numpy() for name in ("x", "y", "direction", "width"))
-        return cls(x + 1j * y.astype(float), np.exp(1j * direction), width)
+        return cls(x + 1j * y.astype(float), np.cos(direction) + 1j * np.sin(direction), width)
 
     def pick(self, index: Any) -> "Centerlines":
         return Centerlines(self.places[index], self.tangents[index], self.widths[index])

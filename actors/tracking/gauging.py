@@ -30,13 +30,13 @@ def gauge(sight: Sight, pieces: Centerlines) -> Gauges:
     points = np.zeros((len(lines.places), COLUMNS), np.float32)
     points[:, X], points[:, Y], points[:, WIDTH] = lines.places.real, lines.places.imag, lines.widths
     points[:, TX], points[:, TY] = lines.tangents.real, lines.tangents.imag
-    pixels = frozen(sight.pixels)
+    green = frozen(green_of(sight.pixels))
     traces = Traces(np.arange(0, len(points) + 1, PIECE_POINTS), points)
-    measured = measure_widths(pixels, traces, STEP / sight.summary["scale"], sight.summary["polarity"])
+    measured = measure_widths(green, traces, STEP / sight.summary["scale"], sight.summary["polarity"])
     widths, shifts = (values.reshape(-1, PIECE_POINTS) for values in measured)
     centres = pieces.places + 1j * pieces.tangents * np.nan_to_num(shifts)
     aside = 1j * pieces.tangents * (pieces.widths + 2)
-    left, middle, right = (_green(pixels, centres + way * aside).mean(axis=1) for way in (-1, 0, 1))
+    left, middle, right = (_sample(green, centres + way * aside).mean(axis=1) for way in (-1, 0, 1))
     contrasts = np.abs(np.log((left + right + 2) / (2 * middle + 2)))
     return Gauges(_middle_mean(widths), np.where(contrasts > 0, contrasts, np.nan))
 
@@ -55,9 +55,9 @@ def blur_between(before: Gauges, after: Gauges, pieces: Centerlines) -> float:
     return max(sorted([0.0, *(quantile(row[group], 0.5) for row in changes)])[1] for group in groups)
 
 
-def _green(pixels: np.ndarray, places: np.ndarray) -> np.ndarray:
+def _sample(green: np.ndarray, places: np.ndarray) -> np.ndarray:
     x, y = places.real.astype(np.float32), places.imag.astype(np.float32)
-    return green_of(cv2.remap(pixels, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE))
+    return cv2.remap(green, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
 
 def _middle_mean(values: np.ndarray) -> np.ndarray:

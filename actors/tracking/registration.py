@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from raypipe.actors.tracking.centerlines import Centerlines, Sight
+from raypipe.actors.tracking.nearest import Grid
 from raypipe.actors.tracking.warps import Warp
 
 # Lengths are in working pixels of the target.
@@ -13,6 +13,7 @@ NEAR = 1.5  # across the vessel, for a point to count as matched
 _TURN = 4.0  # the distance that counts as much as 30° between two directions
 _ALONG = 4.0  # along the vessel and in direction together, for a point to count as matched
 _RIM = 4.0
+_CELL = 6.0
 _LEAST_SPREAD = 0.5
 _SETTLED = 0.05
 _MOST_STEPS = 16
@@ -49,7 +50,7 @@ class Target:
         self._middle = complex(sight.summary["field_x"], sight.summary["field_y"])
         farthest = np.abs(self.lines.places - self._middle).max()  # with no surround, the field has corners
         self._radius = max(sight.summary["field_diameter"] / 2, farthest)
-        self._tree = KDTree(self._keys(self.lines), balanced_tree=False, compact_nodes=False)
+        self._grid = Grid.of(self._keys(self.lines), _CELL * self.pixel)
 
     def fit(self, lines: Centerlines, start: Warp, reach: float) -> Fit:
         """Improve a warp of `lines` that is right to about `reach` working pixels."""
@@ -82,8 +83,8 @@ class Target:
 
     def _pair(self, lines: Centerlines, limit: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Which points have a partner; and for those, its normal and how far along that its vessel lies."""
-        distances, partners = self._tree.query(self._keys(lines), distance_upper_bound=limit)
-        found = np.isfinite(distances)
+        partners = self._grid.nearest(self._keys(lines), limit)
+        found = partners >= 0
         partners = partners[found]
         normals = 1j * self.lines.tangents[partners]
         return found, normals, ((self.lines.places[partners] - lines.places[found]) * normals.conj()).real

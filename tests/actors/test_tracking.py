@@ -5,9 +5,11 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.spatial import KDTree
 
 import raypipe
 from raypipe.actors.tracking.centerlines import Sight
+from raypipe.actors.tracking.nearest import Grid
 from raypipe.actors.tracking.tracker import Tracker
 from raypipe.actors.tracking.warps import QUADRATIC, SIMILAR, Motion, Warp
 from tests import eyes
@@ -140,3 +142,20 @@ def test_a_warp_through_moved_places_gives_the_motion_back(motion):
     assert found == pytest.approx(motion, abs=1e-6)
     bent = new_places + 1e-3 * xy[:, 0] * xy[:, 1]
     assert Warp.through(places, bent, QUADRATIC)(places) == pytest.approx(bent)
+
+
+@given(st.integers(0, 999), st.floats(0.5, 40), st.floats(0.1, 60))
+def test_the_grid_finds_the_neighbours_that_a_tree_finds(seed, side, limit):
+    random = np.random.default_rng(seed)
+    keys = random.uniform(0, (90, 50, 8, 8), (random.integers(1, 300), 4))
+    queries = random.uniform(-70, (160, 120, 8, 8), (200, 4))
+    queries[:, 2:] %= 8
+    distances, expected = KDTree(keys).query(queries, distance_upper_bound=limit)
+    assert np.array_equal(
+        Grid.of(keys, side).nearest(queries, limit), np.where(distances < limit, expected, -1)
+    )
+
+
+def test_the_grid_finds_nothing_for_a_place_that_is_not_finite():
+    queries = np.array([(np.nan, 1), (1, np.inf), (-np.inf, 1), (1e300, -1e300), (1, 1)])
+    assert Grid.of(np.ones((1, 2)), 4).nearest(queries, 9).tolist() == [-1, -1, -1, -1, 0]
