@@ -142,7 +142,6 @@ def soak(folder, arguments, extra):
         longest_silence("The server is back", time.monotonic())
 
     faults = {2: restart_server, 4: lambda: kill("StageActor", 1), 6: lambda: kill("StageActor", None)}
-    faults[8] = lambda: kill("QueueActor", None)
     with (
         RtspServer(folder, moving_eye(folder, 2 * RATE, blinks=True)[0]) as server,
         streaming(server.url(), "--out", folder / "out", *extra) as (process, rows),

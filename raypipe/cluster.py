@@ -39,7 +39,7 @@ EMBEDDED_ENVIRONMENT = {
     "RAY_enable_metrics_collection": "0",  # nothing scrapes an embedded Ray
     "RAY_event_stats": "0",
     "RAY_free_objects_period_milliseconds": "0",  # at once, so that the store's same few pages are used again
-    "RAY_max_direct_call_object_size": "500000",  # one image's tables travel in the reply, not by the store
+    "RAY_max_direct_call_object_size": "1000000",  # a frame or its tables go in the call, not by the store
     # glibc then reuses one image's arrays for the next, rather than having the kernel clear new pages.
     "MALLOC_MMAP_MAX_": "0",
     "MALLOC_TRIM_THRESHOLD_": str(2**29),

@@ -24,11 +24,11 @@ from raypipe.errors import RunError, describe
 from raypipe.jobs import Job
 from raypipe.metrics import Metrics
 from raypipe.orders import Layout, Order, Report
-from raypipe.preflight import Preflight, on_node
-from raypipe.queue_actor import QueueActor
+from raypipe.preflight import Preflight
 from raypipe.recorder import Destination, Part
 from raypipe.reservations import OwnCores, ReservedCores
 from raypipe.scaling import History, Meter, cores_wanted, shard_cores, steadied
+from raypipe.shards import ActorShard, Shard
 
 BATCHES_AHEAD = 3  # that a shard is given for each actor
 MAX_LOSSES = 10  # of one job, or in a row of one node's shards before they do anything
@@ -64,7 +64,7 @@ class _Node:
 @dataclass(eq=False)
 class _Shard:
     place: tuple[str, int]
-    actor: Any
+    queue: Shard
     cores: int = 0
     """None are left to one that is finishing its last jobs."""
     actors: int = 0
@@ -74,8 +74,10 @@ class _Shard:
     sent: int = 0
     processed: int = 0
     told: tuple = ()
-    asked: bool = False
-    """Whether a report is on its way."""
+    asked: int = 0
+    """Reports that are on their way."""
+    heard: int = 0
+    """The number of its newest report."""
 
 
 class Dispatcher(threading.Thread):
@@ -89,6 +91,7 @@ class Dispatcher(threading.Thread):
         cores: OwnCores | ReservedCores,
         preflight: Preflight | None,
         destination: Destination | None,
+        host: type[Shard] = ActorShard,
     ) -> None:
         super().__init__(name="raypipe dispatcher", daemon=True)
         self.arrivals: SimpleQueue[Arrival | Exception | None] = SimpleQueue()
@@ -101,7 +104,7 @@ class Dispatcher(threading.Thread):
         self.summoned = False
         """Whether a core is wanted even with no job."""
         self.hurry = self.stopping = self.closed = False
-        self.working: list[Any] = []
+        self.working: list[Shard] = []
         """The shards that can be given work on the results folder."""
         self._layout, self._limits, self._recipe = layout, limits, recipe
         self._cores, self._preflight, self._destination = cores, preflight, destination
@@ -115,7 +118,7 @@ class Dispatcher(threading.Thread):
         self._history: History = ()
         self._meter, self._metrics = Meter(), Metrics()
         self._complain_at = math.inf
-        self._queue_actor: Any = ray.remote(QueueActor)
+        self._host = host
         self.window = self._window()
         """Images that may be unprocessed at once: what the shards can take, and half as many in reserve."""
 
@@ -140,9 +143,9 @@ class Dispatcher(threading.Thread):
             self.arrivals.put(error)
         finally:
             self.working = []
+            for shard in self._shards.values():
+                shard.queue.close()
             if ray.is_initialized():
-                for shard in self._shards.values():
-                    ray.kill(shard.actor)
                 self._cores.hold(0)
 
     def _receive(self, jobs: list[tuple[int, Job]]) -> None:
@@ -169,8 +172,8 @@ class Dispatcher(threading.Thread):
         for place, shard in list(self._shards.items()):
             shard.cores = plan.get(place, 0)
             if not shard.cores and not shard.jobs:
-                ray.kill(self._shards.pop(place).actor)
-        self.working = [shard.actor for shard in self._shards.values() if self._can_write(shard)]
+                self._shards.pop(place).queue.close()
+        self.working = [shard.queue for shard in self._shards.values() if self._can_write(shard)]
         self.workers = sum(shard.first_actors for shard in self._shards.values())
         self._metrics.cores(wanted, self._held)
         self._metrics.backlog("input", len(self._unsent) + expected)
@@ -200,25 +203,28 @@ class Dispatcher(threading.Thread):
             self._check(name, self._preflight.check(name), None)
             return
         destination = self._destination if node.writes else None
-        actor = self._queue_actor.options(**on_node(name)).remote(self._layout, [self._recipe], destination)
-        self._shards[place] = _Shard(place, actor)
+        self._shards[place] = _Shard(place, self._host(name, self._layout, [self._recipe], destination))
 
     def _check(self, name: str, steps: Generator[ray.ObjectRef, Any, bool], value: Any) -> None:
         try:
-            self._await(steps.send(value), partial(self._check, name, steps), partial(self._lose_node, name))
+            self._await(
+                steps.send(value).future(), partial(self._check, name, steps), partial(self._lose_node, name)
+            )
         except StopIteration as end:
             self._nodes[name] = _Node(writes=end.value)
 
-    def _await(self, call: Any, then: Callable[[Any], None], lost: Callable[[RayError], None]) -> None:
+    def _await(self, call: Future, then: Callable[[Any], None], lost: Callable[[RayError], None]) -> None:
         """Later, on this thread, pass on the call's value or why its process was lost."""
 
         def settle(future: Future) -> None:
+            if future.cancelled():  # with a shard that was closed
+                return
             error = future.exception()
             if isinstance(error, RayTaskError):
                 raise RunError(f"a worker cannot start: {describe(error.cause)}") from error
             lost(error) if isinstance(error, RayError) else then(future.result())
 
-        call.future().add_done_callback(lambda future: self._events.put(partial(settle, future)))
+        call.add_done_callback(lambda future: self._events.put(partial(settle, future)))
 
     def _deal(self) -> None:
         """No shard gets more than its share of what is left, so that all finish together."""
@@ -234,21 +240,21 @@ class Dispatcher(threading.Thread):
                 jobs = dict(self._unsent.popleft() for _ in range(min(room, len(self._unsent))))
             terms = shard.cores, commit_s, self.hurry and not self._unsent or not shard.cores
             if jobs or terms != shard.told or not shard.asked:
-                method = shard.actor.put if shard.asked else shard.actor.exchange
-                call = method.remote(Order(jobs, *terms))
+                call = shard.queue.call("exchange", Order(jobs, *terms))
                 self._await(call, partial(self._read, shard), partial(self._lose_shard, shard))
                 shard.jobs |= jobs
-                shard.sent, shard.told, shard.asked = shard.sent + len(jobs), terms, True
+                shard.sent, shard.told, shard.asked = shard.sent + len(jobs), terms, shard.asked + 1
 
-    def _read(self, shard: _Shard, report: Report | None) -> None:
-        if report is None or self._shards.get(shard.place) is not shard:
+    def _read(self, shard: _Shard, report: Report) -> None:
+        if self._shards.get(shard.place) is not shard:
             return
         if report.error:
             raise RunError(report.error)
-        news = report.processed - shard.processed
+        news, shard.asked = max(report.processed - shard.processed, 0), shard.asked - 1
         self.processed += news
-        shard.processed, shard.actors, shard.asked = report.processed, sum(report.actors), False
-        shard.first_actors = report.actors[0]
+        if report.number > shard.heard:
+            shard.heard, shard.processed = report.number, report.processed
+            shard.actors, shard.first_actors = sum(report.actors), report.actors[0]
         self._meter.note(time.monotonic(), report.measured_images, report.measured_s)
         if shard.actors:
             self._nodes[shard.place[0]].losses = 0
@@ -261,7 +267,7 @@ class Dispatcher(threading.Thread):
         """Whatever it has staged stays out of sight, since only the driver commits."""
         if self._shards.get(shard.place) is not shard:
             return
-        ray.kill(self._shards.pop(shard.place).actor)
+        self._shards.pop(shard.place).queue.close()
         self.processed -= shard.processed - (shard.sent - len(shard.jobs))
         self._unsent.extendleft(reversed(shard.jobs.items()))
         self._losses.update(shard.jobs.keys())

@@ -25,7 +25,7 @@ class Item(NamedTuple):
 
 class Job(NamedTuple):
     source: Source | np.ndarray
-    """The queue replaces bytes and arrays by a reference into the object store."""
+    """The queue may replace bytes and arrays by a reference into the object store."""
     frame: int | None = None
     settings: Settings | None = None
     """In place of the recipe's, for the first pool, which finds the scale and the polarity."""

@@ -35,6 +35,8 @@ class Delivery(NamedTuple):
 
 class Report(NamedTuple):
     deliveries: list[Delivery]
+    number: int
+    """From 1. Reports may overtake one another."""
     processed: int
     """Images, since the shard began."""
     actors: list[int]

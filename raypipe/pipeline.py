@@ -29,6 +29,7 @@ from raypipe.recorder import Destination
 from raypipe.reservations import OwnCores, ReservedCores
 from raypipe.schemas.results import FINDINGS
 from raypipe.schemas.settings import Settings
+from raypipe.shards import ActorShard, Shard
 from raypipe.storage import absolute
 from raypipe.worker import Recipe
 
@@ -85,11 +86,16 @@ def configure(
 
 @contextmanager
 def open_queue(
-    recipe: Recipe, execution: Execution, inputs: Sequence[str] = (), destination: Destination | None = None
+    recipe: Recipe,
+    execution: Execution,
+    inputs: Sequence[str] = (),
+    destination: Destination | None = None,
+    local_host: type[Shard] = ActorShard,
 ) -> Iterator[QueueClient]:
     """Ray, a queue and its pools, for the length of the block.
 
     Each node must be able to read the `inputs`. With a `destination`, shards write the outcomes there.
+    `local_host` says where the shards of a local Ray run.
     """
     least = execution.workers or execution.min_workers
     if local := is_local(execution.address):
@@ -107,7 +113,7 @@ def open_queue(
         if local:
             own, least = OwnCores(), 1 if least is None else least
             limits = Limits(least, min(most, max(least, own.existing())))
-            dispatcher = Dispatcher(layout, limits, shared, own, None, destination)
+            dispatcher = Dispatcher(layout, limits, shared, own, None, destination, local_host)
         else:
             limits, preflight = Limits(least or 0, most), Preflight(shared, inputs, destination)
             dispatcher = Dispatcher(layout, limits, shared, ReservedCores(), preflight, destination)

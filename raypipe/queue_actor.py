@@ -1,6 +1,7 @@
 """A shard of the queue. It starts, feeds and replaces the pools on its own node."""
 
 import asyncio
+import itertools
 import pickle
 import time
 from collections.abc import Callable, Coroutine
@@ -51,33 +52,35 @@ class QueueActor:
         self.chores = ThreadPoolExecutor(1)
         node = ray.get_runtime_context().get_node_id()
         self.stage_actor: Any = ray.remote(**on_node(node))(StageActor)
-        self.reported_actors, self.low_water = [0] * pools, 0
+        self.reported_actors, self.report_numbers = [0] * pools, itertools.count(1)
+        self.load = 0
+        """The jobs that it had at the last order or report."""
         self._spawn(self._tick())
         self._spawn(self._record(Recorder(destination)) if destination else self._forward())
 
-    async def put(self, order: Order) -> None:
+    async def exchange(self, order: Order) -> Report:
+        """Take an order, and answer once there is news: a delivery, another actor, or half the work done.
+
+        Of several calls that wait, one gets the news."""
         resized, self.order = order.cores != self.order.cores, order
         self.board.put(order.jobs)
-        self.low_water = len(self.board.jobs) // 2 + 1 if self.board.jobs else 0
+        self.load = len(self.board.jobs)
         if resized:
             self._resize()
         self._notify()
-
-    async def exchange(self, order: Order) -> Report:
-        """Take an order, and answer once there is news: a delivery, another actor, or half the work done."""
-        await self.put(order)
         await self._until(
             lambda: (
                 self.deliveries
                 or self.broken
                 or self.board.actors != self.reported_actors
-                or len(self.board.jobs) < self.low_water
+                or self.load
+                and len(self.board.jobs) <= self.load // 2
             ),
             REPORT_S,
         )
-        self.reported_actors = list(self.board.actors)
-        measured = self.measured_images, self.measured_s
-        report = Report(self.deliveries, self.processed, self.reported_actors, *measured, self.broken)
+        self.reported_actors, self.load = list(self.board.actors), len(self.board.jobs)
+        state = next(self.report_numbers), self.processed, self.reported_actors
+        report = Report(self.deliveries, *state, self.measured_images, self.measured_s, self.broken)
         self.deliveries, self.measured_images, self.measured_s = [], 0, 0.0
         return report
 
@@ -99,7 +102,7 @@ class QueueActor:
     def _spawn(self, work: Coroutine) -> None:
         def ended(task: asyncio.Task) -> None:
             self.tasks.remove(task)
-            if error := task.exception():
+            if not task.cancelled() and (error := task.exception()):
                 self.broken = describe(error)
                 self._notify()
 
@@ -133,22 +136,8 @@ class QueueActor:
 
     async def _serve(self, pool: int) -> None:
         """Keep one place in a pool filled and busy, until the pool has one too many."""
-        while self.places[pool] <= self.sizes[pool]:
-            actor, warm = await self._start(pool), False
-            self.board.actors[pool] += 1
-            self._notify()
-            while (batch := await self._next_batch(pool, actor)) and await self._run_batch(
-                actor, batch, warm
-            ):
-                warm = True
-            self.board.actors[pool] -= 1
-            ray.kill(actor)
-        self.places[pool] -= 1
-        self._notify()
-
-    async def _start(self, pool: int) -> Any:
         failures = 0
-        while failures < MAX_FAILED_STARTS:
+        while self.places[pool] <= self.sizes[pool] and ray.is_initialized():
             actor = self.stage_actor.remote()
             try:
                 if await actor.start.remote(self.recipe, pool):
@@ -157,12 +146,24 @@ class QueueActor:
                 raise RunError(f"a worker cannot start: {error.cause!r}") from error
             except ActorUnschedulableError:  # the node has been given notice, and this shard goes with it
                 await asyncio.sleep(REPORT_S)
-            except RayError:
-                failures += 1
-                ray.kill(actor)
+            except RayError as error:
+                if (failures := failures + 1) == MAX_FAILED_STARTS:
+                    raise RunError("workers die as they start; is there enough memory?") from error
             else:
-                return actor
-        raise RunError("workers die as they start; is there enough memory?")
+                failures = 0
+                await self._keep_busy(actor, pool)
+            finally:
+                dismiss(actor)
+        self.places[pool] -= 1
+        self._notify()
+
+    async def _keep_busy(self, actor: Any, pool: int) -> None:
+        self.board.actors[pool] += 1
+        self._notify()
+        warm = False
+        while (batch := await self._next_batch(pool, actor)) and await self._run_batch(actor, batch, warm):
+            warm = True
+        self.board.actors[pool] -= 1
 
     async def _next_batch(self, pool: int, actor: Any) -> Batch | None:
         while self.places[pool] <= self.sizes[pool]:
@@ -256,6 +257,11 @@ class QueueActor:
                 writing.append(tickets)
                 self._spawn(write(tickets, recorder.take()))
                 tickets = []
+
+
+def dismiss(actor: Any) -> None:
+    if ray.is_initialized():  # or this would start a Ray, with its own defaults
+        ray.kill(actor)
 
 
 def _pickled_outcomes(batch: Batch) -> bytes:

@@ -1,5 +1,6 @@
 """The driver's end of the queue."""
 
+import copy
 import itertools
 import pickle
 import time
@@ -18,6 +19,8 @@ from raypipe.jobs import Job, Outcome
 from raypipe.recorder import Part
 
 MAX_PENDING_BYTES = 2**28
+# While few are on their way, small images go in the calls. A lone object in the store costs 5 ms of messages.
+CALL_BYTES, TRICKLE_BYTES = 950_000, 4_000_000
 MAX_FILL_S = 0.05  # a slow source must not keep finished results waiting
 PUMP_WAIT_S = 0.25
 
@@ -82,7 +85,8 @@ class QueueClient:
         if isinstance(job.source, bytes | np.ndarray):
             size = self._sizes[self._issued] = memoryview(job.source).nbytes  # type: ignore[arg-type]
             self._pending_bytes += size
-            job = job._replace(source=ray.put(job.source))  # type: ignore[arg-type]
+            trickle = size < CALL_BYTES and self._pending_bytes < TRICKLE_BYTES
+            job = job._replace(source=(copy.copy if trickle else ray.put)(job.source))  # type: ignore[arg-type]
         self._unposted.append((self._issued, job))
         self._issued += 1
 
@@ -140,7 +144,7 @@ class QueueClient:
         if shards := self._dispatcher.working:
             with suppress(RayError):
                 try:
-                    return ray.get(shards[next(self._turns) % len(shards)].run.remote(chore))
+                    return shards[next(self._turns) % len(shards)].call("run", chore).result()
                 except RayTaskError as error:
                     raise error.cause from None
         return None

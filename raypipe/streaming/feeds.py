@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from raypipe.errors import describe
 from raypipe.streaming.cameras import Source, SourceError
 
 FIRST_RETRY_S, LAST_RETRY_S = 0.1, 1.5
+BURST_FRAMES, BURST_S = 3, 0.03
 JUMP_S = 5.0  # a camera's clock that gains more than this at once has been set
 
 log = logging.getLogger("raypipe")
@@ -63,7 +65,9 @@ class Clock:
 
 
 class Feed(threading.Thread):
-    """Holds one frame for `take`. The next waits for that, or if the source is live, takes its place."""
+    """Holds one frame for `take`. The next waits for that, or if the source is live, takes its place.
+
+    A network often delivers frames in a burst, so one that has only just come is not replaced."""
 
     def __init__(self, source: Source, past: Past, wake: Callable[[], None]) -> None:
         super().__init__(name="raypipe feed", daemon=True)
@@ -75,19 +79,20 @@ class Feed(threading.Thread):
         self._next_frame, self._read = past.frames, 0
         self._trouble: str | None = None
         self._retry_s = FIRST_RETRY_S
-        self._shot: Shot | None = None
+        self._shots: deque[Shot] = deque(maxlen=BURST_FRAMES)
         self._changed = threading.Condition()
         self._stopped = False
 
     @property
     def waiting(self) -> bool:
-        return self._shot is not None
+        return bool(self._shots)
 
     def take(self) -> Shot | None:
         with self._changed:
-            shot, self._shot = self._shot, None
+            while len(self._shots) > 1 and self._shots[0].decoded_at < time.monotonic() - BURST_S:
+                self._shots.popleft()
             self._changed.notify()
-        return shot
+            return self._shots.popleft() if self._shots else None
 
     def stop(self) -> None:
         with self._changed:
@@ -131,7 +136,8 @@ class Feed(threading.Thread):
             self._changed.wait_for(lambda: self.source.live or not self.waiting or self._stopped)
             if self._stopped:
                 return False
-            self._shot, self._next_frame = shot, shot.frame + 1
+            self._shots.append(shot)
+            self._next_frame = shot.frame + 1
         self._wake()
         return True
 

@@ -23,6 +23,7 @@ from raypipe.pipeline import Execution, configure, open_queue
 from raypipe.queue_client import QueueClient
 from raypipe.results_folder import ResultsFolder, open_results
 from raypipe.schemas.streams import DETAILS, stream_tables
+from raypipe.shards import DriverShard
 from raypipe.streaming.cameras import Camera, Source, SourceLike, as_sources
 from raypipe.streaming.feeds import Feed, Past
 from raypipe.streaming.frames import Frame
@@ -121,7 +122,7 @@ def _warm_queue(recipe: Recipe, execution: Execution, sources: int) -> Iterator[
             cores = max(1, int(ray.cluster_resources().get("CPU", 0)))
             least = min(cores, WORKERS_PER_SOURCE * sources, execution.max_workers or cores)
             execution = replace(execution, min_workers=least)
-        with open_queue(recipe, execution) as queue:
+        with open_queue(recipe, execution, local_host=DriverShard) as queue:
             pixels = render((128, 128), [Vessel(arc((64, 64), turn, 160), 4) for turn in (20, 100)]).astype(
                 np.uint8
             )

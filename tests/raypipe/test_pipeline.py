@@ -5,6 +5,7 @@ import json
 import os
 import pickle
 import sys
+import threading
 
 import numpy as np
 import psutil
@@ -20,6 +21,7 @@ from raypipe.pipeline import configure, open_queue
 from raypipe.recorder import Destination
 from raypipe.schemas.model import Model
 from raypipe.schemas.results import stored_tables
+from raypipe.shards import DriverShard
 from tests.raypipe import toy
 
 PHOTOGRAPHS = [retina()[::5, ::5], np.zeros((40, 30), np.uint8), *(retina()[n::6, ::7, 1] for n in range(6))]
@@ -165,6 +167,20 @@ def test_the_hosts_own_tasks_run_beside_a_pipeline_that_has_every_core():
                 ray.get(ray.remote(lambda points: len(points)).remote(result.points), timeout=60)
                 == toy.POINTS
             )
+
+
+def test_a_shard_in_the_driver_survives_a_crash_and_leaves_the_hosts_ray_no_actor(until):
+    until(lambda: not actors("StageActor") + actors("QueueActor"))
+    recipe, execution = configure(Model({}), pools=toy.POOLS, workers=1, batch_size=1)
+    with open_queue(recipe, execution, local_host=DriverShard) as queue:
+        futures = [queue.submit(Job(toy.pixels(order))) for order in (1, toy.CRASH, 2, toy.HANG)]
+        while not futures[2].done():
+            queue.pump(1)
+        assert actors("StageActor") and not actors("QueueActor")
+    assert [futures[at].result().tables["points"]["x"][0].as_py() for at in (0, 2)] == [1, 2]
+    assert "crashed" in futures[1].result().error
+    until(lambda: not actors("StageActor"))
+    assert "raypipe shard" not in [thread.name for thread in threading.enumerate()]
 
 
 def test_a_shard_that_cannot_write_stops_the_run(tmp_path):

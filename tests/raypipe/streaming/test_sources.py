@@ -1,3 +1,4 @@
+from types import SimpleNamespace
 from urllib.parse import unquote, urlsplit
 
 import av
@@ -6,8 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from raypipe.streaming import feeds
 from raypipe.streaming.addresses import for_ffmpeg, public
-from raypipe.streaming.cameras import SourceError, Video, as_sources
+from raypipe.streaming.cameras import Camera, SourceError, Video, as_sources
 from raypipe.streaming.feeds import Clock, Past
 from tests import eyes
 from tests.feeds import PASSWORD, MjpegServer
@@ -151,3 +153,18 @@ def test_the_clock_follows_the_camera_and_bridges_its_jumps():
     assert [clock.read(*pair) for pair in readings] == pytest.approx([0, 0.1, 0.2, 0.4, 0.5, 0.9, 1.4, 2.4])
     clock.interrupt()
     assert clock.read(9003, 12) == pytest.approx(5.4)
+
+
+def test_a_burst_of_live_frames_is_kept_whole_until_it_has_had_to_wait(monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr(feeds, "time", SimpleNamespace(monotonic=lambda: now[0]))
+
+    def taken(frames, waited_s):
+        feed = feeds.Feed(Camera((n, np.zeros((4, 4))) for n in range(frames)), feeds.Past(), lambda: None)
+        feed.run()
+        now[0] += waited_s
+        return [shot.frame for shot in iter(feed.take, None)]
+
+    assert taken(3, 0.01) == [0, 1, 2]
+    assert taken(50, 0.01) == [47, 48, 49]
+    assert taken(3, 1 / 30) == [2]
