@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 import ray
 
+from raypipe.actors.methods.filters import TiledFilterStage
 from raypipe.actors.methods.stages import ChainingStage, DenseRatioStage, DescriptorStage
 from raypipe.actors.methods.tiles import MAP_TILES
 from raypipe.actors.stage import Stage
@@ -18,7 +19,7 @@ _PATIENCE = 0.75  # of the time that its own share took, for which an actor wait
 
 
 def has_tiles(stages: Sequence[type[Stage]]) -> bool:
-    return not {DenseRatioStage, DescriptorStage, ChainingStage}.isdisjoint(stages)
+    return not {TiledFilterStage, DenseRatioStage, DescriptorStage, ChainingStage}.isdisjoint(stages)
 
 
 @contextmanager
@@ -31,7 +32,7 @@ def helped_by(peers: Sequence[Any]) -> Iterator[None]:
         MAP_TILES.reset(token)
 
 
-def _share(peers: Sequence[Any], function: Callable[[Tile], np.ndarray], tiles: Sequence[Tile]) -> list[Any]:
+def _share(peers: Sequence[Any], function: Callable[[Tile], Any], tiles: Sequence[Tile]) -> list[Any]:
     """Tiles are dealt in turn, which evens the shares. A share that is late is done here, so a peer that has
     died, or been given an image of its own, loses no tile."""
     peers = peers[: len(tiles) - 1]
@@ -49,5 +50,5 @@ def _share(peers: Sequence[Any], function: Callable[[Tile], np.ndarray], tiles: 
     return done
 
 
-def _do(function: Callable[[Tile], np.ndarray], tiles: Sequence[Tile]) -> list[np.ndarray]:
+def _do(function: Callable[[Tile], Any], tiles: Sequence[Tile]) -> list[Any]:
     return [function(tile) for tile in tiles]

@@ -13,13 +13,11 @@ from raypipe.actors.geometry.stage import GeometryStage
 from raypipe.actors.linking import mend
 from raypipe.actors.lrv.likelihood import likelihood_ratio
 from raypipe.actors.lrv.measures import straight_measures
-from raypipe.actors.matched_filter.exhaustive import exhaustive_filter
 from raypipe.actors.matched_filter.exploring import Explored, Search, explore
-from raypipe.actors.matched_filter.filtering import matched_filter
 from raypipe.actors.matched_filter.stage import MatchedFilterStage, maps_of
 from raypipe.actors.methods.chaining import chain
 from raypipe.actors.methods.dense import ratio_maxima, tile_ratio, tiles_of
-from raypipe.actors.methods.hessian_measures import frangi, lindeberg
+from raypipe.actors.methods.filters import FilterStage, TiledFilterStage
 from raypipe.actors.methods.marks import Marks, cut_of, draw_explored, even_strength, segment
 from raypipe.actors.methods.pixels import filtered_points, local_maxima, map_of
 from raypipe.actors.methods.tiles import MAP_TILES
@@ -28,7 +26,6 @@ from raypipe.actors.ridge.kalitzin import find_ridges
 from raypipe.actors.seeds.stage import SeedStage
 from raypipe.actors.stage import Records, Stage
 from raypipe.actors.traces import LRV, RESPONSE, RIDGE_DISTANCE, SCORE, SIGMA, WIDTH, Traces, respace, smooth
-from raypipe.schemas import records as schemas
 from raypipe.schemas.papers_model import RATIO_MEASURES, part_of
 from raypipe.schemas.papers_records import EXPLORED
 
@@ -36,28 +33,6 @@ _GAP, _REACH = 12.0, 6  # px, as `mend` takes them: suppression leaves a gap at 
 _LEAST_DISTANCE = 1e-6
 _SURE_RATIO, _SURE_SHARE = 30.0, 0.4  # about this share of a sharp photograph's points have such a ratio
 _RIM = np.ones((7, 7), np.uint8)
-
-
-class FilterStage(Stage):
-    """The response, direction and scale on which the method builds."""
-
-    needs = ("scale_space", "response")
-    makes = ("filtered",)
-
-    def __call__(self, records: Records) -> Records:
-        settings, levels = self.settings, records["scale_space"]["levels"]
-        used = levels[: settings.scales]
-        if settings.method in ("frangi", "lrv-frangi"):
-            maps = frangi(used, settings.beta, settings.norm_share)
-        elif settings.method == "lindeberg":
-            maps = lindeberg(used)
-        elif settings.steered is False and settings.method != "lrv-trace":
-            maps = exhaustive_filter(used, settings.orientations)
-        elif len(used) < len(levels):
-            maps = matched_filter(used, settings.tile_size)
-        else:
-            return {"filtered": records["response"]}
-        return {"filtered": schemas.RESPONSE(**maps._asdict())}
 
 
 class ExploringStage(Stage):
@@ -189,8 +164,9 @@ class PublishedGeometryStage(GeometryStage):
 def published_pools(method: str) -> list[tuple[type[Stage], ...]]:
     last = (ChainingStage, PublishedGeometryStage)
     if method == "ridge":
-        return [(FieldStage,), (MatchedFilterStage,), (DescriptorStage,), last]
-    filters = (MatchedFilterStage, FilterStage)
+        return [(FieldStage,), (TiledFilterStage,), (DescriptorStage,), last]
+    tiled = method in ("lrv", "lrv-confidence", "matched-filter")
+    filters = (TiledFilterStage,) if tiled else (MatchedFilterStage, FilterStage)
     if method in ("lrv-trace", "parallel-edge"):
         return [(FieldStage, SeedStage), filters, (ExploringStage,), (TracedStage,), last]
     return [(FieldStage,), filters, (DenseRatioStage if method in RATIO_MEASURES else MaximaStage,), last]

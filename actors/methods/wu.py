@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from raypipe.actors.methods.pixels import points_at, turn_to
-from raypipe.actors.methods.tiles import MAP_TILES, cut_rows
+from raypipe.actors.methods.tiles import MAP_TILES, cut_in_pairs
 from raypipe.actors.ridge.descriptor import descriptors_at
 from raypipe.actors.ridge.gaussians import ridge_distance
 from raypipe.actors.ridge.radius import RADIUS_SIGMAS, estimate_radius
@@ -15,7 +15,6 @@ LEAST_VARIANCE = 0.03  # rad², added to the covariances: neighbouring orientati
 # The working image stretches a clean picture until its vessels would be outliers for being too dark.
 _MOST_RESPONSE = 1.0
 _LEAST_RESPONSE = 1e-3  # a smaller one is rounding
-_MOST_TILE_ROWS = 512
 _HALO = 44  # px: the widest descriptor's reach, and over four deviations of its smoothing
 _CHUNK = 2**16  # pixels whose descriptors are held at once
 
@@ -42,10 +41,8 @@ def pixel_distances(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Equation 24 at these flat indices, and whether each is a candidate, with a positive response."""
     rows, columns = green.shape
-    pairs = -(-rows // (2 * _MOST_TILE_ROWS))  # so that two actors have equal shares
-    height = 2 * -(-rows // (4 * pairs))  # even, as the coarse scales take every other row
     tiles, owned = [], []
-    for span, own in cut_rows(rows, height, _HALO):
+    for span, own in cut_in_pairs(rows, _HALO):
         within = pixels - span.start * columns
         owned.append((within >= own.start * columns) & (within < own.stop * columns))
         tiles.append((green[span], normals[span], within[owned[-1]]))
