@@ -162,19 +162,24 @@ def lane(typing: Any, lanes: Any, index: Any) -> Any:
     )
 
 
-@intrinsic
-def total(typing: Any, lanes: Any) -> Any:
-    """The sum of the lanes."""
+def _reducer(combine: Callable[[Any, Any, Any], Any]) -> Any:
+    @intrinsic
+    def reduce(typing: Any, lanes: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            left, count = values[0], lanes.count
+            while count > 1:
+                count //= 2
+                halves = (shuffle(builder, left, left, list(range(at, at + count))) for at in (0, count))
+                left = combine(builder, *halves)
+            return builder.extract_element(left, ir.IntType(32)(0))
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        sums, count = values[0], lanes.count
-        while count > 1:
-            count //= 2
-            halves = (shuffle(builder, sums, sums, list(range(at, at + count))) for at in (0, count))
-            sums = builder.fadd(*halves)
-        return builder.extract_element(sums, ir.IntType(32)(0))
+        return types.float32(lanes), generate
 
-    return types.float32(lanes), generate
+    return reduce
+
+
+total = _reducer(lambda builder, a, b: builder.fadd(a, b))
+highest = _reducer(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), b, a))
 
 
 @intrinsic

@@ -36,7 +36,8 @@ def sample(image: np.ndarray, plane: int, shape: tuple[int, int, int], x: Vector
 
 def quantile(values: np.ndarray, share: float) -> float:
     """Without interpolation, and several times as fast as NumPy's on small arrays; 0 of no values."""
-    return float(np.sort(values, axis=None)[int(share * (values.size - 1))]) if values.size else 0.0
+    rank = int(share * (values.size - 1))
+    return float(np.partition(values, rank, axis=None)[rank]) if values.size else 0.0
 
 
 def medians(groups: np.ndarray, values: np.ndarray) -> np.ndarray:

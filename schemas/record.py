@@ -69,7 +69,7 @@ def _from_arrow(table: pa.Table) -> Record:
 def frozen(array: np.ndarray) -> np.ndarray:
     """A read-only view, as records give: numba would compile a kernel again for a writable argument."""
     view = array.view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 

@@ -10,7 +10,6 @@ from raypipe.actors.field.outline import fill, find_outline
 from raypipe.actors.field.resampling import BLUE, GREEN, RED, Frame, resample
 from raypipe.actors.field.survey import Survey, survey
 from raypipe.actors.lanes import WIDE
-from raypipe.actors.sampling import green_of
 from raypipe.schemas.settings import Settings
 
 MARGIN = 8  # px of zeros around the working image: the matched filter's reach
@@ -75,7 +74,7 @@ def find_field(
     rim = 0 if found is None else _RIM * scale / shrink
     inside = fill(frame.from_photograph(outline), (frame.rows, frame.columns), rim)
     area = rows * columns if found is None else cv2.contourArea(polygon)
-    exposure = _exposure(colours[GREEN], float(thumbnail[:, ::2].max()), pixels.dtype)
+    exposure = _exposure(colours[GREEN] / _white(thumbnail, pixels.dtype))
     return (
         frame,
         inside,
@@ -97,15 +96,20 @@ def _frame_around(outline: np.ndarray, scale: float) -> Frame:
     return Frame(left, top, scale, rows, columns)
 
 
-def _exposure(green: np.ndarray, brightest: float, dtype: np.dtype) -> tuple[float, float]:
-    """The shares of the field where green is too dark and too bright, each fading in over a range."""
-    # Sixteen bits often hold 8, 10, 12 or 14.
-    depths = (8,) if dtype == np.uint8 else (8, 10, 12, 14, 16)
-    green = green / next(2**bits - 1 for bits in depths if brightest < 2**bits)
+def _white(thumbnail: np.ndarray, dtype: np.dtype) -> int:
+    """Sixteen bits often hold 8, 10, 12 or 14."""
+    brightest = 0 if dtype == np.uint8 else thumbnail[:, ::2].max()
+    return next(2**bits - 1 for bits in (8, 10, 12, 14, 16) if brightest < 2**bits)
+
+
+def _exposure(green: np.ndarray) -> tuple[float, float]:
+    """The shares of the field where green, from 0 to 1, is too dark and too bright. Each fades in."""
     dark, bright = np.interp(green, (0.01, 0.15), (1, 0)), np.interp(green, (0.8, 0.99), (0, 1))
     return float(dark.sum() / max(len(green), 1)), float(bright.sum() / max(len(green), 1))
 
 
 def _flatness(pixels: np.ndarray, small: Frame, seen: np.ndarray) -> float:
-    x, y = small.to_photograph(4 * np.argwhere(seen[::4, ::4])[:, ::-1]).astype(int).T
-    return float(np.sort(np.bincount(green_of(pixels[None, y, x])[0]))[-2:].sum() / len(x)) if len(x) else 1.0
+    y, x = np.nonzero(seen[::4, ::4])
+    x, y = small.to_photograph(4 * np.array([x, y]).T).astype(int).T
+    values = pixels[y, x, GREEN] if pixels.ndim == 3 else pixels[y, x]
+    return float(np.sort(np.bincount(values))[-2:].sum() / len(values)) if len(values) else 1.0

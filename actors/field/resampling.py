@@ -24,7 +24,10 @@ class Frame(NamedTuple):
     columns: int
 
     def to_photograph(self, xy: np.ndarray) -> np.ndarray:
-        return xy / self.scale + (self.left, self.top)
+        moved = (xy / self.scale).astype(float, copy=False)
+        moved[..., 0] += self.left  # broadcasting over rows of two is slow
+        moved[..., 1] += self.top
+        return moved
 
     def from_photograph(self, xy: np.ndarray) -> np.ndarray:
         return (xy - (self.left, self.top)) * self.scale

@@ -22,7 +22,7 @@ class Survey(NamedTuple):
 
 def survey(log_green: np.ndarray, inside: np.ndarray, polarity: str, coloured: bool, whole: bool) -> Survey:
     """`whole` says that a camera's whole field is in view, and so that it has thin vessels too."""
-    image = np.where(inside, log_green, np.float32(np.nan))
+    image = cv2.copyTo(log_green, inside.view(np.uint8), np.full(inside.shape, np.nan, np.float32))
     pyramid = [image]
     if min(image.shape) > 4 * _REACH:
         pyramid.append(cv2.resize(cv2.GaussianBlur(image, (3, 3), 0.6), None, fx=0.707, fy=0.707))

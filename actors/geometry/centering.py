@@ -5,10 +5,13 @@ import numpy as np
 from raypipe.actors.field.resampling import Frame
 from raypipe.actors.geometry.graph import Graph
 from raypipe.actors.geometry.widths import measure_widths
+from raypipe.actors.kernels import kernel
 from raypipe.actors.traces import STEP, TX, TY, WIDTH, Traces, X, Y, orient, smooth
 
+f32 = np.float32
 _THINNEST = 2.0  # px: the optics and the pixels make even a hairline about this wide
 _STIFF_WIDTH = 7.0  # working px
+_PULLS = 3
 _PAINT_GAIN = 1.12  # the verifier gives a median width; Dice on the training images is best a little above it
 _MOST_SHIFT = 0.5  # working px; a profile that asks for more shows something besides the vessel
 
@@ -18,11 +21,7 @@ def centre_and_measure(
 ) -> tuple[Traces, np.ndarray]:
     """The traces in the photograph's pixels, and each point's width at half depth."""
     points = traces.points.copy()
-    # Wide vessels bend gently and their centres are least sure, so they are smoothed most.
-    pull = (points[:, WIDTH] / _STIFF_WIDTH).clip(0.2, 0.9)
-    pull[traces.ends()] = 0
-    for axis in (X, Y) * 3:
-        points[:, axis] += pull * (smooth(traces, points[:, axis], 1) - points[:, axis])
+    _stiffen(traces.offsets, points)
     points[:, :2] = frame.to_photograph(points[:, :2])
     painted = points[:, WIDTH] / frame.scale
     points[:, WIDTH] = np.hypot(smooth(traces, painted, 4), _THINNEST * max(0.5 / frame.scale, 1))
@@ -36,7 +35,8 @@ def centre_and_measure(
     spoilt = smooth(traces, at_junction, 2) > 0
     widths[spoilt] = shifts[spoilt] = np.nan
     shifts[np.abs(shifts) > _MOST_SHIFT / frame.scale + 0.1 * points[:, WIDTH]] = np.nan
-    shifts = np.nan_to_num(smooth(traces, shifts, 2))
+    shifts = smooth(traces, shifts, 2)
+    shifts[np.isnan(shifts)] = 0
     widths = smooth(traces, widths, 1)
 
     points[:, X] -= shifts * points[:, TY]
@@ -44,3 +44,19 @@ def centre_and_measure(
     widths = np.where(np.isnan(widths), points[:, WIDTH], widths)
     points[:, WIDTH] = _PAINT_GAIN * painted
     return orient(traces), widths
+
+
+@kernel
+def _stiffen(offsets: np.ndarray, points: np.ndarray) -> None:
+    """Pull each point but the ends towards the mean of it and its two neighbours.
+
+    Wide vessels bend gently and their centres are least sure, so they are pulled most."""
+    for trace in range(len(offsets) - 1):
+        for _ in range(_PULLS):
+            for axis in (X, Y):
+                before = np.float64(points[offsets[trace], axis])
+                for index in range(offsets[trace] + 1, offsets[trace + 1] - 1):
+                    pull = min(max(points[index, WIDTH] / f32(_STIFF_WIDTH), f32(0.2)), f32(0.9))
+                    own = points[index, axis]
+                    points[index, axis] += pull * (f32((before + own + points[index + 1, axis]) / 3) - own)
+                    before = own

@@ -24,7 +24,8 @@ def tabulate(traces: Traces, widths: np.ndarray, graph: Graph, shape: tuple[int,
     at_junction = graph.nodes.ravel() < len(graph.junctions)
     points[segments.ends()[at_junction], :2] = graph.junctions[graph.nodes.ravel()[at_junction]]
     corner = shape[1] - 1, shape[0] - 1
-    points[:, :2] = points[:, :2].clip(0, corner)
+    for axis in (X, Y):
+        points[:, axis] = points[:, axis].clip(0, corner[axis])
     junctions = graph.junctions.clip(0, corner)
     return {
         "points": _table(

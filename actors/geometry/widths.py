@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from raypipe.actors.kernels import inlined, kernel
-from raypipe.actors.lanes import WIDE, lanes16, load1, load16, store
+from raypipe.actors.lanes import WIDE, highest, lanes16, load1, load16, store
 from raypipe.actors.sampling import sample
 from raypipe.actors.traces import WIDTH, Traces, around
 
@@ -15,7 +15,7 @@ _MIDDLE = _SAMPLES // 2  # the first sample past the centre
 _PLACES = np.arange(_SAMPLES, dtype=f32) - f32(_MIDDLE - 0.5)
 _SPAN = 1.5  # on each side, in expected widths, and `_SPARE` px more
 _SPARE = 2.0
-_CORE = 8  # samples on each side, among which the vessel is deepest
+_CORE = _MIDDLE - WIDE  # samples on each side, among which the vessel is deepest
 _OUTER = 6  # samples on each side that show the background
 _LAG = 0.5  # px between the samples of a second difference
 _MOST_LAG = 4  # samples
@@ -64,14 +64,11 @@ def _sample_profiles(
 def _side(profile: np.ndarray, way: int) -> tuple[int, f32, f32]:
     """One side's deepest sample, the mean of its outermost ones, and its highest value beyond the deepest."""
     centre = _MIDDLE if way > 0 else _MIDDLE - 1
-    deepest = centre
+    deepest, floor, outer = centre, load1(profile, centre), f32(0)
     for step in range(1, _CORE):
-        deepest = (
-            centre + way * step if load1(profile, centre + way * step) < load1(profile, deepest) else deepest
-        )
-    shoulder, outer = load1(profile, deepest), f32(0)
-    for step in range(_CORE, _MIDDLE):
-        shoulder = max(shoulder, load1(profile, centre + way * step))
+        value = load1(profile, centre + way * step)
+        deepest, floor = centre + way * step if value < floor else deepest, min(floor, value)
+    shoulder = max(floor, highest(load16(profile, _SAMPLES - WIDE if way > 0 else 0)))
     for step in range(_MIDDLE - _OUTER, _MIDDLE):
         outer += load1(profile, centre + way * step)
     return deepest, outer / f32(_OUTER), shoulder
