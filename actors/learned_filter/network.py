@@ -7,6 +7,7 @@ import numpy as np
 
 from raypipe.actors.lanes import WIDE
 from raypipe.actors.learned_filter.convolution import BLOCK, MIDDLE, ONE, Grid, Layer, convolve, quantise
+from raypipe.actors.learned_filter.row_pairs import convolve_pairs, quantise_pairs
 from raypipe.schemas.model import FILTER_LAYERS
 
 # The outputs for a cell. The first four are the logits of its pixels, row by row. COS and SIN are of twice
@@ -29,12 +30,15 @@ def prepare(weights: dict[str, np.ndarray]) -> dict[str, Layer]:
             ]
             matrix = np.concatenate(halves, axis=3) * (OUTPUT_ONE / ONE)
             biases = np.tile(biases[:_HALF] * OUTPUT_ONE + MIDDLE, 2) / ONE
-        layers[name] = quantise(matrix, biases, MIDDLE * (name == "enter"))
+        paired = name.startswith(("mix", "leave"))
+        layers[name] = (
+            quantise_pairs(matrix, biases) if paired else quantise(matrix, biases, MIDDLE * (name == "enter"))
+        )
     return layers
 
 
 def apply_network(layers: dict[str, Layer], inputs: np.ndarray, seen: np.ndarray) -> np.ndarray:
-    """(rows, columns, 8) signed bytes from (rows, columns, inputs), whose sides are multiples of 4.
+    """(rows, columns, 8) signed bytes from (rows, columns, inputs), whose sides are multiples of 8.
 
     `seen` has half as many rows and columns, and says where outputs are wanted. Elsewhere they may be 0.
     """
@@ -51,11 +55,11 @@ def apply_network(layers: dict[str, Layer], inputs: np.ndarray, seen: np.ndarray
     skipped: list[np.ndarray] = []
     spares: dict[int, np.ndarray] = {}
     for name, layer in layers.items():
-        level, line, channels = len(skipped), source.strides[0], len(layer.biases)
+        level, line, channels = len(skipped), source.strides[0], len(layer.gains)
         if name.startswith("mix"):
             out = spares[level] if level in spares else blank(level, channels)
             spares[level] = source
-            convolve(layer, _grid(source, 0, 0), line, _grid(source), _grid(out), spans[level])
+            convolve_pairs(layer, _grid(source, 0, 0), _grid(source), _grid(out), spans[level + 1] * 2)
         elif name.startswith("down"):
             skipped.append(source)
             out = blank(level + 1, channels)
@@ -69,7 +73,7 @@ def apply_network(layers: dict[str, Layer], inputs: np.ndarray, seen: np.ndarray
         elif name == "leave":
             out = blank(0, _HALF)
             windows, pairs = _grid(source, 0, 0, (1, 2)), _grid(out, steps=(1, 2))
-            convolve(layer, windows, line, _NOTHING, pairs, spans[0] // 2)
+            convolve_pairs(layer, windows, _NOTHING, pairs, spans[1])
         else:
             out = blank(0, channels)
             convolve(layer, _grid(source, 0, 0), line, _NOTHING, _grid(out), spans[0])
@@ -83,11 +87,10 @@ def _grid(cells: np.ndarray, row: int = 1, column: int = 1, steps: tuple[int, in
 
 
 def _spans(seen: np.ndarray) -> list[np.ndarray]:
-    """For each level, the first and one past the last wanted cell in each row."""
-    middle, coarse = (
-        np.column_stack(
-            [rows.argmax(axis=1), (rows.shape[1] - rows[:, ::-1].argmax(axis=1)) * rows.any(axis=1)]
-        )
-        for rows in (seen, seen[::2] | seen[1::2])
-    )
-    return [2 * np.repeat(middle, 2, axis=0), middle, (coarse + (0, 1)) // 2]
+    """For each level and one more, the first and one past the last wanted cell in each row."""
+    spans = []
+    for level in range(3):
+        first, end = seen.argmax(axis=1), (seen.shape[1] - seen[:, ::-1].argmax(axis=1)) * seen.any(axis=1)
+        spans.append(np.column_stack([first, end + 2**level - 1]) >> level)
+        seen = seen[::2] | seen[1::2] if level < 2 else seen
+    return [2 * np.repeat(spans[0], 2, axis=0), *spans]

@@ -13,6 +13,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from raypipe.actors.learned_filter.convolution import BLOCK, MIDDLE, ONE, Grid, convolve, quantise
 from raypipe.actors.learned_filter.maps import HALF_WIDTHS
 from raypipe.actors.learned_filter.network import apply_network, prepare
+from raypipe.actors.learned_filter.row_pairs import convolve_pairs, quantise_pairs
 from raypipe.actors.matched_filter.stage import maps_of
 from raypipe.actors.synthetic import Vessel, arc, render
 from raypipe.models import load_model
@@ -38,6 +39,28 @@ def test_convolution_is_the_sum_of_products_rounded_to_a_byte(side, inputs, outp
     expected = (start + np.einsum("yxirc,rcio->yxo", patches, weights) + ONE * biases).clip(0, 255)
     expected[1, :BLOCK] = expected[2] = 0
     assert np.abs(out - expected).max() < 0.51
+
+
+@settings(max_examples=20)
+@given(st.sampled_from([(32, 1), (32, 2), (64, 1), (96, 1)]), st.sampled_from([16, 48]), st.integers(3, 4))
+def test_rows_in_pairs_give_the_sums_of_plain_windows(cells, outputs, columns):
+    (inputs, stride), random = cells, np.random.default_rng([*cells, outputs, columns])
+    # These weights fit their bytes exactly, and even inputs have exact halves.
+    weights = 2.0 * random.integers(-20, 21, (3, columns, inputs, outputs))
+    weights[:, 0, 0] = [[63], [1], [63]]
+    weights, biases = (weights / (100 * inputs)).astype(np.float32), random.normal(size=outputs)
+    source = 2 * random.integers(0, 128, (8, 2 * BLOCK * stride + columns, inputs), np.uint8)
+    start = random.integers(0, 256, (6, 2 * BLOCK, outputs), np.uint8)
+    out = np.zeros_like(start)
+    added, filled = (Grid(cells.ravel(), 0, *cells.strides[:2]) for cells in (start, out))
+    windows = Grid(source.ravel(), 0, source.strides[0], stride * inputs)
+    spans = np.array([(0, 2 * BLOCK), (BLOCK, BLOCK + 1), (0, 0)])
+    convolve_pairs(quantise_pairs(weights, biases, rounding=0), windows, added, filled, spans)
+
+    patches = sliding_window_view(source, (3, columns), axis=(0, 1))[:, ::stride][:, : 2 * BLOCK]
+    expected = (start + np.einsum("yxirc,rcio->yxo", patches, weights) + ONE * biases).clip(0, 255)
+    expected[2:4, :BLOCK] = expected[4:] = 0
+    assert np.abs(out - expected).max() < 0.51 and len(np.unique(out)) > 200
 
 
 def digest_of_outputs():
