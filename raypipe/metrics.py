@@ -13,7 +13,7 @@ def stage_name(stage: type) -> str:
 
 
 class Metrics:
-    """One for each process. A pool is labelled with its first stage."""
+    """A pool is labelled with its first stage."""
 
     def __init__(self) -> None:
         labels = ("stage",)

@@ -29,7 +29,7 @@ REPORT_S = 1.0
 
 
 class QueueActor:
-    """Its actors and their records end with it. The dispatcher then gives their jobs to other shards."""
+    """If it dies, so do its actors and their records. The dispatcher gives their jobs to other shards."""
 
     def __init__(self, layout: Layout, recipe: list[ray.ObjectRef], destination: Destination | None) -> None:
         self.layout = layout
@@ -73,8 +73,7 @@ class QueueActor:
                 self.deliveries
                 or self.broken
                 or self.board.actors != self.reported_actors
-                or self.load
-                and len(self.board.jobs) <= self.load // 2
+                or (self.load and len(self.board.jobs) <= self.load // 2)
             ),
             REPORT_S,
         )
@@ -134,10 +133,14 @@ class QueueActor:
                 self._spawn(self._serve(pool))
         self._notify()
 
+    def _is_needed(self, pool: int) -> bool:
+        """Of one place in a pool. In the driver Ray may have ended, and a call would start another."""
+        return self.places[pool] <= self.sizes[pool] and ray.is_initialized()
+
     async def _serve(self, pool: int) -> None:
         """Keep one place in a pool filled and busy, until the pool has one too many."""
         failures = 0
-        while self.places[pool] <= self.sizes[pool] and ray.is_initialized():
+        while self._is_needed(pool):
             actor = self.stage_actor.remote()
             try:
                 if await actor.start.remote(self.recipe, pool):
@@ -166,7 +169,7 @@ class QueueActor:
         self.board.actors[pool] -= 1
 
     async def _next_batch(self, pool: int, actor: Any) -> Batch | None:
-        while self.places[pool] <= self.sizes[pool]:
+        while self._is_needed(pool):
             if batch := self.board.take(pool):
                 if pool:  # the pool before has room again
                     self._notify()

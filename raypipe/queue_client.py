@@ -1,6 +1,5 @@
 """The driver's end of the queue."""
 
-import copy
 import itertools
 import pickle
 import time
@@ -8,7 +7,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import suppress
 from queue import Empty
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import ray
@@ -19,8 +18,9 @@ from raypipe.jobs import Job, Outcome
 from raypipe.recorder import Part
 
 MAX_PENDING_BYTES = 2**28
-# While few are on their way, small images go in the calls. A lone object in the store costs 5 ms of messages.
-CALL_BYTES, TRICKLE_BYTES = 950_000, 4_000_000
+# While under this much is on its way, arrays go in the calls if Ray lets them. A lone object in the store
+# costs 5 ms of messages.
+TRICKLE_BYTES = 4_000_000
 MAX_FILL_S = 0.05  # a slow source must not keep finished results waiting
 PUMP_WAIT_S = 0.25
 
@@ -85,10 +85,14 @@ class QueueClient:
         if isinstance(job.source, bytes | np.ndarray):
             size = self._sizes[self._issued] = memoryview(job.source).nbytes  # type: ignore[arg-type]
             self._pending_bytes += size
-            trickle = size < CALL_BYTES and self._pending_bytes < TRICKLE_BYTES
-            job = job._replace(source=(copy.copy if trickle else ray.put)(job.source))  # type: ignore[arg-type]
+            job = job._replace(source=self._kept(job.source, size))
         self._unposted.append((self._issued, job))
         self._issued += 1
+
+    def _kept(self, source: Any, size: int) -> Any:
+        """Out of the caller's reach: a copy that goes in the calls, or a reference into the object store."""
+        fits = isinstance(source, np.ndarray) and size < 0.95 * ray._config.max_direct_call_object_size()
+        return source.copy() if fits and self._pending_bytes < TRICKLE_BYTES else ray.put(source)
 
     def expect(self, images: int, ends: bool) -> None:
         """Say about how many more will be put, and whether the feed then ends. At 0, shards write at once."""

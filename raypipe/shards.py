@@ -10,6 +10,7 @@ import ray
 from raypipe.preflight import on_node
 from raypipe.queue_actor import QueueActor, dismiss
 
+CLOSE_S = 5.0  # the garbage collector may close a stream on the very thread that is waited for
 _REMOTE_QUEUE: Any = ray.remote(QueueActor)
 
 
@@ -35,7 +36,10 @@ class DriverShard:
         async def make() -> QueueActor:
             return QueueActor(*arguments)
 
-        self._queue = asyncio.run_coroutine_threadsafe(make(), self._loop).result()
+        made = asyncio.run_coroutine_threadsafe(make(), self._loop)
+        if made.exception():
+            self.close()
+        self._queue = made.result()
 
     def _serve(self) -> None:
         with asyncio.Runner(loop_factory=lambda: self._loop):  # which ends by cancelling the queue's tasks
@@ -46,7 +50,7 @@ class DriverShard:
 
     def close(self) -> None:
         self._loop.call_soon_threadsafe(self._loop.stop)
-        self._thread.join()
+        self._thread.join(CLOSE_S)
 
 
 Shard = ActorShard | DriverShard

@@ -111,5 +111,5 @@ def _exposure(green: np.ndarray) -> tuple[float, float]:
 def _flatness(pixels: np.ndarray, small: Frame, seen: np.ndarray) -> float:
     y, x = np.nonzero(seen[::4, ::4])
     x, y = small.to_photograph(4 * np.array([x, y]).T).astype(int).T
-    values = pixels[y, x, GREEN] if pixels.ndim == 3 else pixels[y, x]
+    values = pixels[y, x, GREEN] if pixels.ndim == 3 else pixels[y, x]  # `green_of` would copy them all
     return float(np.sort(np.bincount(values))[-2:].sum() / len(values)) if len(values) else 1.0

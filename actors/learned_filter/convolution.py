@@ -20,6 +20,8 @@ _FLOATS = ir.VectorType(ir.FloatType(), WIDE)
 
 
 class Layer(NamedTuple):
+    """As `convolve` takes it. `row_pairs` gives it other rows and biases."""
+
     weights: np.ndarray  # (runs of WIDE outputs, window rows, quads of inputs in a row, WIDE, QUAD) int8
     biases: np.ndarray  # int32
     gains: np.ndarray  # float32: from each output's sum to its byte

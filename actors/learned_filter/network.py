@@ -5,6 +5,7 @@ Its layers are `FILTER_LAYERS` in schemas/model.py. After each, values are clipp
 
 import numpy as np
 
+from raypipe.actors.kernels import kernel
 from raypipe.actors.lanes import WIDE
 from raypipe.actors.learned_filter.convolution import BLOCK, MIDDLE, ONE, Grid, Layer, convolve, quantise
 from raypipe.actors.learned_filter.row_pairs import convolve_pairs, quantise_pairs
@@ -40,7 +41,8 @@ def prepare(weights: dict[str, np.ndarray]) -> dict[str, Layer]:
 def apply_network(layers: dict[str, Layer], inputs: np.ndarray, seen: np.ndarray) -> np.ndarray:
     """(rows, columns, 8) signed bytes from (rows, columns, inputs), whose sides are multiples of 8.
 
-    `seen` has half as many rows and columns, and says where outputs are wanted. Elsewhere they may be 0.
+    `seen` has half as many rows and columns, and says where outputs are wanted. Beyond the first and
+    the last such cell of a row they are 0.
     """
     rows, columns, _ = inputs.shape
     spans = _spans(seen)
@@ -74,6 +76,7 @@ def apply_network(layers: dict[str, Layer], inputs: np.ndarray, seen: np.ndarray
             out = blank(0, _HALF)
             windows, pairs = _grid(source, 0, 0, (1, 2)), _grid(out, steps=(1, 2))
             convolve_pairs(layer, windows, _NOTHING, pairs, spans[1])
+            _clear_beyond(out.view(np.uint64)[..., 0], spans[0])
         else:
             out = blank(0, channels)
             convolve(layer, _grid(source, 0, 0), line, _NOTHING, _grid(out), spans[0])
@@ -87,10 +90,21 @@ def _grid(cells: np.ndarray, row: int = 1, column: int = 1, steps: tuple[int, in
 
 
 def _spans(seen: np.ndarray) -> list[np.ndarray]:
-    """For each level and one more, the first and one past the last wanted cell in each row."""
+    """(rows, 2) for each level, and for a fourth: the first and one past the last wanted cell in each row.
+
+    A pair of rows has twice the span of the next level's row.
+    """
+    coarse = seen[::2] | seen[1::2]
     spans = []
-    for level in range(3):
-        first, end = seen.argmax(axis=1), (seen.shape[1] - seen[:, ::-1].argmax(axis=1)) * seen.any(axis=1)
+    for level, rows in enumerate((seen, coarse, coarse[::2] | coarse[1::2])):
+        first, end = rows.argmax(axis=1), (rows.shape[1] - rows[:, ::-1].argmax(axis=1)) * rows.any(axis=1)
         spans.append(np.column_stack([first, end + 2**level - 1]) >> level)
-        seen = seen[::2] | seen[1::2] if level < 2 else seen
     return [2 * np.repeat(spans[0], 2, axis=0), *spans]
+
+
+@kernel
+def _clear_beyond(words: np.ndarray, spans: np.ndarray) -> None:
+    """Where a row's last block runs over its span, it has read cells that no layer wrote."""
+    for row in range(len(spans)):
+        for column in range(spans[row, 1], spans[row, 1] + 2 * BLOCK):
+            words[1 + row, 1 + column] = 0

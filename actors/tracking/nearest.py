@@ -8,7 +8,7 @@ from raypipe.actors.kernels import inlined, kernel
 from raypipe.actors.traces import offsets_of
 
 
-class Grid(NamedTuple):
+class Cells(NamedTuple):
     """Keys are (points, n) float64, and begin with an x and a y that are not negative."""
 
     keys: np.ndarray
@@ -19,7 +19,7 @@ class Grid(NamedTuple):
     columns: int
 
     @classmethod
-    def of(cls, keys: np.ndarray, side: float) -> "Grid":
+    def of(cls, keys: np.ndarray, side: float) -> "Cells":
         x, y = ((keys[:, axis] / side).astype(np.int64) for axis in (0, 1))
         rows, columns = int(y.max()) + 1, int(x.max()) + 1
         cells = y * columns + x
@@ -41,7 +41,7 @@ def _within(place: float, limit: float, side: float, count: int) -> tuple[int, i
 
 
 @kernel
-def _find_nearest(grid: Grid, queries: np.ndarray, limit: float, found: np.ndarray) -> None:
+def _find_nearest(grid: Cells, queries: np.ndarray, limit: float, found: np.ndarray) -> None:
     for query in range(len(queries)):
         left, right = _within(queries[query, 0], limit, grid.side, grid.columns)
         top, bottom = _within(queries[query, 1], limit, grid.side, grid.rows)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from raypipe.actors.tracking.centerlines import Centerlines, Sight
-from raypipe.actors.tracking.nearest import Grid
+from raypipe.actors.tracking.nearest import Cells
 from raypipe.actors.tracking.warps import Warp
 
 # Lengths are in working pixels of the target.
@@ -50,7 +50,7 @@ class Target:
         self._middle = complex(sight.summary["field_x"], sight.summary["field_y"])
         farthest = np.abs(self.lines.places - self._middle).max()  # with no surround, the field has corners
         self._radius = max(sight.summary["field_diameter"] / 2, farthest)
-        self._grid = Grid.of(self._keys(self.lines), _CELL * self.pixel)
+        self._grid = Cells.of(self._keys(self.lines), _CELL * self.pixel)
 
     def fit(self, lines: Centerlines, start: Warp, reach: float) -> Fit:
         """Improve a warp of `lines` that is right to about `reach` working pixels."""

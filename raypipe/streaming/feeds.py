@@ -65,9 +65,9 @@ class Clock:
 
 
 class Feed(threading.Thread):
-    """Holds one frame for `take`. The next waits for that, or if the source is live, takes its place.
+    """Holds a frame for `take`. The next waits for that, or if the source is live, takes its place.
 
-    A network often delivers frames in a burst, so one that has only just come is not replaced."""
+    A network often delivers frames in a burst, so the last few are all held if they have only just come."""
 
     def __init__(self, source: Source, past: Past, wake: Callable[[], None]) -> None:
         super().__init__(name="raypipe feed", daemon=True)

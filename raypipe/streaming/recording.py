@@ -10,7 +10,7 @@ from raypipe.results_folder import ResultsFolder
 from raypipe.streaming.frames import Frame, table_of
 
 COMMIT_S = 1.0
-PART_BYTES = 2**23  # a second of one busy feed is over half of this, so no merge takes a core from it
+PART_BYTES = 6_000_000  # a second of one busy feed is over half of this, so no merge takes a core from it
 MOST_HELD = 500  # frames
 
 

@@ -63,6 +63,15 @@ def test_rows_in_pairs_give_the_sums_of_plain_windows(cells, outputs, columns):
     assert np.abs(out - expected).max() < 0.51 and len(np.unique(out)) > 200
 
 
+def test_cells_beyond_those_that_are_wanted_are_0():
+    y, x = np.indices((40, 60))
+    seen = np.hypot(x - 25, y - 18) < 15
+    outputs = apply_network(
+        prepare(load_model().part("filter")), np.full((80, 120, 8), MIDDLE, np.uint8), seen
+    )
+    assert np.array_equal(outputs.any(axis=2), seen.repeat(2, axis=0).repeat(2, axis=1))
+
+
 def digest_of_outputs():
     inputs = np.random.default_rng(0).integers(100, 156, (40, 56, 8), np.uint8)
     outputs = apply_network(prepare(load_model().part("filter")), inputs, np.ones((20, 28), bool))

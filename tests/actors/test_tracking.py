@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 
 import raypipe
 from raypipe.actors.tracking.centerlines import Sight
-from raypipe.actors.tracking.nearest import Grid
+from raypipe.actors.tracking.nearest import Cells
 from raypipe.actors.tracking.tracker import Tracker
 from raypipe.actors.tracking.warps import QUADRATIC, SIMILAR, Motion, Warp
 from tests import eyes
@@ -152,10 +152,10 @@ def test_the_grid_finds_the_neighbours_that_a_tree_finds(seed, side, limit):
     queries[:, 2:] %= 8
     distances, expected = KDTree(keys).query(queries, distance_upper_bound=limit)
     assert np.array_equal(
-        Grid.of(keys, side).nearest(queries, limit), np.where(distances < limit, expected, -1)
+        Cells.of(keys, side).nearest(queries, limit), np.where(distances < limit, expected, -1)
     )
 
 
 def test_the_grid_finds_nothing_for_a_place_that_is_not_finite():
     queries = np.array([(np.nan, 1), (1, np.inf), (-np.inf, 1), (1e300, -1e300), (1, 1)])
-    assert Grid.of(np.ones((1, 2)), 4).nearest(queries, 9).tolist() == [-1, -1, -1, -1, 0]
+    assert Cells.of(np.ones((1, 2)), 4).nearest(queries, 9).tolist() == [-1, -1, -1, -1, 0]

@@ -6,6 +6,8 @@ import os
 import pickle
 import sys
 import threading
+from contextlib import ExitStack
+from unittest.mock import patch
 
 import numpy as np
 import psutil
@@ -181,6 +183,23 @@ def test_a_shard_in_the_driver_survives_a_crash_and_leaves_the_hosts_ray_no_acto
     assert "crashed" in futures[1].result().error
     until(lambda: not actors("StageActor"))
     assert "raypipe shard" not in [thread.name for thread in threading.enumerate()]
+
+
+def test_a_shard_in_the_driver_starts_no_ray_of_its_own_once_the_hosts_has_gone():
+    recipe, execution = configure(Model({}), pools=toy.POOLS, workers=1, batch_size=1)
+    with (
+        patch.object(ray, "init") as init,
+        ExitStack() as outlasting,
+        open_queue(recipe, execution, local_host=DriverShard) as queue,
+    ):
+        futures = [queue.submit(Job(toy.pixels(toy.SLOW))) for _ in range(200)]
+        while not futures[1].done():
+            queue.pump(1)
+        outlasting.enter_context(patch.object(ray, "is_initialized", bool))
+        with pytest.raises(raypipe.RunError, match="Ray was shut down"):
+            while True:
+                queue.pump(1)
+    init.assert_not_called()
 
 
 def test_a_shard_that_cannot_write_stops_the_run(tmp_path):
