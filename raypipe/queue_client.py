@@ -1,6 +1,7 @@
 """The driver's end of the queue."""
 
 import itertools
+import os
 import pickle
 import time
 from collections.abc import Callable, Iterator
@@ -91,7 +92,8 @@ class QueueClient:
 
     def _kept(self, source: Any, size: int) -> Any:
         """Out of the caller's reach: a copy that goes in the calls, or a reference into the object store."""
-        fits = isinstance(source, np.ndarray) and size < 0.95 * ray._config.max_direct_call_object_size()
+        limit = int(os.environ.get("RAY_max_direct_call_object_size", 100 * 1024))  # noqa: SIM112
+        fits = isinstance(source, np.ndarray) and size < 0.95 * limit
         return source.copy() if fits and self._pending_bytes < TRICKLE_BYTES else ray.put(source)
 
     def expect(self, images: int, ends: bool) -> None:
