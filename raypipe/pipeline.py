@@ -50,7 +50,7 @@ class Execution:
     """A running Ray cluster to use, in place of an embedded one."""
     fused: bool = True
     """Whether each actor runs all the stages, rather than each stage having its own pool."""
-    batch_size: int = 8
+    batch_size: int = 16
     """The most images in one call to an actor."""
     timeout_s: float = 120
     """An actor that takes longer over one call counts as hung."""

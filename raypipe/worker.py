@@ -16,6 +16,7 @@ from raypipe.actors.stage import Records, Stage
 from raypipe.decoding import Decoded, SeveralFrames, decode
 from raypipe.drawing import draw_mask, draw_overlay
 from raypipe.errors import describe
+from raypipe.exports import Export
 from raypipe.jobs import Job, Outcome
 from raypipe.metrics import stage_name
 from raypipe.routing import Route, routes
@@ -27,7 +28,7 @@ from raypipe.sources import Unopened, open_source, read_ahead
 
 # The first pool ends a batch early at either limit, so that the records in flight fit in the object store.
 MAX_BATCH_S = 1.0
-MAX_BATCH_BYTES = 100_000_000
+MAX_BATCH_BYTES = 180_000_000
 
 Observe = Callable[[str, float, bool], None]
 """Is told of each step for each image: its name, its seconds, and whether it failed."""
@@ -58,18 +59,6 @@ class Recipe:
 
     def worker(self, pool: int, observe: Observe = lambda *_: None) -> "Worker":
         return Worker(self, pool, observe)
-
-
-class _Export(list[Records]):
-    """A batch's records. Ray's own pickling takes a millisecond for each table, so Arrow's is used."""
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        buffers: list[pickle.PickleBuffer] = []
-        return _load_export, (pickle.dumps(list(self), 5, buffer_callback=buffers.append), buffers)
-
-
-def _load_export(pickled: bytes, buffers: list[pickle.PickleBuffer]) -> list[Records]:
-    return pickle.loads(pickled, buffers=buffers)
 
 
 class Worker:
@@ -111,7 +100,7 @@ class Worker:
             return new_notes, pickle.dumps(
                 [Outcome(**n, **p) for n, p in zip(new_notes, made, strict=True)], 5
             )
-        return new_notes, _Export(made)
+        return new_notes, Export(made)
 
     def _process_image(self, note: Any, records: Records) -> tuple[dict[str, Any], dict[str, Any]]:
         job, stages = note, self.stages
