@@ -19,6 +19,7 @@ from raypipe.actors.screening.stage import ScreenedGeometryStage, ScreenedStage
 from raypipe.actors.seeds.stage import PeakSeedStage, SeedStage
 from raypipe.actors.stage import Records, Stage
 from raypipe.actors.synthetic import Vessel, arc, render
+from raypipe.actors.thinning import thin
 from raypipe.actors.tracing.stage import TracingStage
 from raypipe.actors.verifier.stage import VerifierStage
 from raypipe.schemas.model import Model
@@ -81,6 +82,7 @@ def compile_kernels(model: Model, settings: Settings) -> None:
     stages = stages_for(model, replace(settings, scale=None, polarity="auto", threshold=None))
     for dtype in (np.uint8, np.uint16):
         run_stages(stages, first_records(image.astype(dtype)))
+    thin(image > 0)  # training and evaluation thin labels, whatever the method
     mark_cached(kernel_set(model, settings))
 
 

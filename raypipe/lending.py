@@ -15,7 +15,8 @@ from raypipe.actors.methods.tiles import MAP_TILES
 from raypipe.actors.stage import Stage
 
 Tile = TypeVar("Tile")
-_PATIENCE = 0.75  # of the time that its own share took, for which an actor waits for its peers
+# An actor waits for its peers for a share of the time that its own tiles took, and for the call itself.
+_PATIENCE, _CALL_S = 0.75, 0.03
 
 
 def has_tiles(stages: Sequence[type[Stage]]) -> bool:
@@ -41,7 +42,7 @@ def _share(peers: Sequence[Any], function: Callable[[Tile], Any], tiles: Sequenc
     calls = [peer.apply.remote(work, tiles[share]) for peer, share in zip(peers, shares[1:], strict=True)]
     began, done = time.monotonic(), list[Any](tiles)
     done[shares[0]] = work(tiles[shares[0]])
-    deadline = time.monotonic() + _PATIENCE * (time.monotonic() - began)
+    deadline = time.monotonic() + _CALL_S + _PATIENCE * (time.monotonic() - began)
     for call, share in zip(calls, shares[1:], strict=True):
         try:
             done[share] = ray.get(call, timeout=max(deadline - time.monotonic(), 0))

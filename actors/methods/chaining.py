@@ -1,18 +1,13 @@
 """Chains marked pixels into traces."""
 
 import numpy as np
-import skimage  # which loads `morphology` on first use, so that other methods start without it
 
 from raypipe.actors.kernels import inlined, kernel
+from raypipe.actors.thinning import NEIGHBOURS, thin
 
-_STEPS = np.array([(1, 0), (1, 1), (0, 1), (-1, 1), (-1, 0), (-1, -1), (0, -1), (1, -1)])  # x and y
-_UNITS = _STEPS / np.hypot(*_STEPS.T)[:, None]
+_UNITS = NEIGHBOURS / np.hypot(*NEIGHBOURS.T)[:, None]
 _MEMORY = 0.7  # share of the heading that outlasts a step
 _SHARPEST = -0.1  # cosine of a turn
-
-
-def thin(mask: np.ndarray) -> np.ndarray:
-    return skimage.morphology.skeletonize(mask, method="lee") > 0  # the default eats diagonal staircases
 
 
 def chain(marked: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -20,7 +15,7 @@ def chain(marked: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     left = np.pad(thin(marked), 1)
     starts = np.flatnonzero(left)
     offsets, pixels = np.zeros(len(starts) + 1, np.int64), np.empty(len(starts), np.int64)
-    count = _walk(left.ravel(), _STEPS @ (1, left.shape[1]), starts, offsets, pixels)
+    count = _walk(left.ravel(), NEIGHBOURS @ (1, left.shape[1]), starts, offsets, pixels)
     rows, columns = np.divmod(pixels[: offsets[count]], left.shape[1])
     return offsets[: count + 1], (rows - 1) * marked.shape[1] + columns - 1
 

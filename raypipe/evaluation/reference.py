@@ -8,9 +8,9 @@ from scipy.spatial import KDTree
 from skimage.morphology import disk
 
 from raypipe.actors.lanes import WIDE
-from raypipe.actors.methods.chaining import thin
 from raypipe.actors.ridge.kalitzin import find_ridges
 from raypipe.actors.sampling import green_of
+from raypipe.actors.thinning import thin
 from raypipe.training.datasets import Case, brighter_half, read_label, read_levels, read_named
 
 SUBSETS = ("all", "thin", "low-contrast")

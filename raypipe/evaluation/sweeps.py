@@ -11,7 +11,8 @@ from raypipe.actors.field.stage import frame_of
 from raypipe.actors.matched_filter.exploring import Explored
 from raypipe.actors.methods.marks import Marks, draw_explored, segment
 from raypipe.actors.stage import Records
-from raypipe.evaluation.reference import positions, thin, values_at
+from raypipe.actors.thinning import thin
+from raypipe.evaluation.reference import positions, values_at
 from raypipe.schemas.papers_model import RATIO_MEASURES
 from raypipe.schemas.settings import Settings
 

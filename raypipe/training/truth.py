@@ -6,7 +6,7 @@ import numpy as np
 from scipy.ndimage import distance_transform_edt, map_coordinates
 from scipy.spatial import KDTree
 
-from raypipe.actors.methods.chaining import thin
+from raypipe.actors.thinning import thin
 from raypipe.actors.traces import TX, TY
 
 _TOLERANCE = 2.0  # working px (Sofka and Stewart, section VI-A)
