@@ -5,6 +5,7 @@ python benchmarks/speed.py [peers] [stages] [methods] [growth] [interfaces]
 """
 
 import os
+import resource
 import subprocess
 import sys
 import tempfile
@@ -42,15 +43,15 @@ def one_core():
         os.sched_setaffinity(0, cores)
 
 
-def milliseconds(function, inputs, passes=3):
+def milliseconds(function, inputs, passes=3, clock=time.perf_counter):
     """The mean over the inputs, in the median pass."""
     function(inputs[0])
     times = []
     for _ in range(passes):
-        start = time.perf_counter()
+        start = clock()
         for one in inputs:
             function(one)
-        times.append((time.perf_counter() - start) / len(inputs))
+        times.append((clock() - start) / len(inputs))
     return 1000 * np.median(times)
 
 
@@ -125,12 +126,14 @@ def methods(sets, _):
 def growth(sets, _):
     """Mosaics of one photograph's middle, so that pixels and points grow together."""
     piece = read_image(sets["drive"][0])[100:484, 90:474]
-    print_row("Pixels", "Points", "ms", "ms for each Mpx")
+    clocks = time.perf_counter, lambda: resource.getrusage(resource.RUSAGE_SELF).ru_utime
+    print_row("Pixels", "Points", "ms for each Mpx", "Of them outside the operating system")
     for down, across in ((1, 2), (4, 5), (10, 20)):
-        image = np.tile(piece, (down, across, 1))
-        elapsed = milliseconds(partial(raypipe.extract, scale=1), [image])
-        points = len(raypipe.extract(image, scale=1).points)
-        print_row(image.size // 3, points, f"{elapsed:.1f}", f"{elapsed / (image.size / 3e6):.1f}")
+        image, extract = np.tile(piece, (down, across, 1)), partial(raypipe.extract, scale=1)
+        images = [image] * (200 // (down * across))
+        times = [milliseconds(extract, images, clock=clock) for clock in clocks]
+        per_mpx = (f"{elapsed / (image.size / 3e6):.1f}" for elapsed in times)
+        print_row(image.size // 3, len(extract(image).points), *per_mpx)
 
 
 def seconds_of(*arguments):

@@ -11,8 +11,8 @@ import ray
 
 from raypipe.actors.methods.filters import TiledFilterStage
 from raypipe.actors.methods.stages import ChainingStage, DenseRatioStage, DescriptorStage
-from raypipe.actors.methods.tiles import MAP_TILES
 from raypipe.actors.stage import Stage
+from raypipe.actors.tiles import MAP_TILES
 
 Tile = TypeVar("Tile")
 # An actor waits for its peers for a share of the time that its own tiles took, and for the call itself.

@@ -7,12 +7,14 @@ import numpy as np
 
 from raypipe.actors.kernels import kernel
 from raypipe.actors.sampling import quantile
+from raypipe.actors.tiles import cut_rows
 
 CELL = 4  # px between the samples from which the mean and the spread are taken
 _PEDESTAL = 0.1  # of the typical brightness, added before the logarithm so that dark noise stays small
 _MEAN_SIGMA = 3.0  # cells
 _SPREAD_SIGMA = 8.0  # cells
 _LEAST_SPREAD = 0.006  # about one grey level in 160, so that a blank picture stays blank
+_BAND = 32  # rows of cells that are enlarged at a time, and so stay in the cache
 _LIMIT = np.float32(10)  # spreads
 
 
@@ -44,8 +46,11 @@ def flatten(green: np.ndarray, inside: np.ndarray, polarity: str) -> Flattened:
     lighting = sign * (mean - quantile(samples[::3, ::3][weight[::3, ::3] > 0], 0.5)).clip(-1, 1)
 
     gain = sign / np.maximum(local + spread, 2 * _LEAST_SPREAD)
-    means, gains = (cv2.resize(plane, logs.shape[::-1]).ravel() for plane in (mean, gain))
-    _level(logs.ravel(), means, gains, inside.ravel())
+    for cells, own in cut_rows(len(mean), _BAND, 1):
+        kept, size = slice(CELL * own.start, CELL * own.stop), (logs.shape[1], CELL * len(mean[cells]))
+        means, gains = (cv2.resize(plane[cells], size)[kept].ravel() for plane in (mean, gain))
+        band, within = (plane[CELL * cells.start :][kept].ravel() for plane in (logs, inside))
+        _level(band, means, gains, within)
     return Flattened(logs, np.stack([lighting, cover, local / spread]), gain)
 
 

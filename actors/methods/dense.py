@@ -10,7 +10,7 @@ from raypipe.actors.lrv.likelihood import likelihood_ratio
 from raypipe.actors.lrv.measures import WINDOW_REACH, straight_measures
 from raypipe.actors.matched_filter.filtering import Response
 from raypipe.actors.methods.pixels import filtered_points, local_maxima, map_of
-from raypipe.actors.methods.tiles import cut_rows
+from raypipe.actors.tiles import cut_rows
 
 # Not a setting: float32 positions round differently from another origin, which would change a few bins.
 _TILE_ROWS = 48

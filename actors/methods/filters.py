@@ -8,9 +8,9 @@ import numpy as np
 from raypipe.actors.matched_filter.exhaustive import exhaustive_filter
 from raypipe.actors.matched_filter.filtering import Response, matched_filter
 from raypipe.actors.methods.hessian_measures import frangi, lindeberg
-from raypipe.actors.methods.tiles import MAP_TILES, cut_in_pairs
 from raypipe.actors.scale_space import SIGMAS, scale_space
 from raypipe.actors.stage import Records, Stage
+from raypipe.actors.tiles import MAP_TILES, cut_in_pairs
 from raypipe.schemas.record import Record
 from raypipe.schemas.records import RESPONSE
 from raypipe.schemas.settings import Settings

@@ -20,11 +20,11 @@ from raypipe.actors.methods.dense import ratio_maxima, tile_ratio, tiles_of
 from raypipe.actors.methods.filters import FilterStage, TiledFilterStage
 from raypipe.actors.methods.marks import Marks, cut_of, draw_explored, even_strength, segment
 from raypipe.actors.methods.pixels import filtered_points, local_maxima, map_of
-from raypipe.actors.methods.tiles import MAP_TILES
 from raypipe.actors.methods.wu import pixel_distances
 from raypipe.actors.ridge.kalitzin import find_ridges
 from raypipe.actors.seeds.stage import SeedStage
 from raypipe.actors.stage import Records, Stage
+from raypipe.actors.tiles import MAP_TILES
 from raypipe.actors.traces import LRV, RESPONSE, RIDGE_DISTANCE, SCORE, SIGMA, WIDTH, Traces, respace, smooth
 from raypipe.schemas.papers_model import RATIO_MEASURES, part_of
 from raypipe.schemas.papers_records import EXPLORED

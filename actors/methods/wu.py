@@ -5,11 +5,11 @@ from functools import partial
 import numpy as np
 
 from raypipe.actors.methods.pixels import points_at, turn_to
-from raypipe.actors.methods.tiles import MAP_TILES, cut_in_pairs
 from raypipe.actors.ridge.descriptor import descriptors_at
 from raypipe.actors.ridge.gaussians import ridge_distance
 from raypipe.actors.ridge.radius import RADIUS_SIGMAS, estimate_radius
 from raypipe.actors.scale_space import SIGMAS, STENCIL_VARIANCE, blur_in_turn
+from raypipe.actors.tiles import MAP_TILES, cut_in_pairs
 
 LEAST_VARIANCE = 0.03  # rad², added to the covariances: neighbouring orientations are all but equal
 # The working image stretches a clean picture until its vessels would be outliers for being too dark.

@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from raypipe.actors.methods.tiles import MAP_TILES
+from raypipe.actors.tiles import MAP_TILES
 from raypipe.cluster import ray_session
 
 
