@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +14,7 @@ import psutil
 from skimage.data import retina
 
 RAYPIPE = [sys.executable, "-P", "-m", "raypipe"]
+TURN_S = 6.0
 
 
 def photographs(folder: Path, columns: int, rows: int, count: int = 8) -> list[Path]:
@@ -51,10 +53,38 @@ class Measured(NamedTuple):
         return images / (self.total_s - self.first_result_s)
 
 
-def measure(source: Path, out: Path, *options: str, memory: bool = True, to_end: bool = True) -> Measured:
-    """Run the command. Reading PSS takes time itself, so it is done once a second, or not at all."""
+def paused_for(rival: Callable[[], None], process: psutil.Process) -> float:
+    """Stop the process and its children while the rival runs, and return for how long."""
+    family = [process, *process.children(recursive=True)]
+
+    def tell(order: Callable[[psutil.Process], None]) -> None:
+        for member in family:
+            with suppress(psutil.NoSuchProcess):
+                order(member)
+
+    tell(psutil.Process.suspend)
+    began = time.monotonic()
+    try:
+        rival()
+        return time.monotonic() - began
+    finally:
+        tell(psutil.Process.resume)
+
+
+def measure(
+    source: Path,
+    out: Path,
+    *options: str,
+    memory: bool = True,
+    to_end: bool = True,
+    rival: Callable[[], None] | None = None,
+) -> Measured:
+    """Run the command. Reading PSS takes time itself, so it is done once a second, or not at all.
+
+    After the first result the run takes turns with `rival`, whose time does not count."""
     start, first_s, peak, sampled = time.monotonic(), 0.0, 0, 0.0
     used: list[tuple[float, float]] = []
+    turns = 0
     before = set(out.glob("images/*"))
     process = psutil.Popen([*RAYPIPE, "run", source, "--out", out, *options], stdout=subprocess.DEVNULL)
     while process.poll() is None:
@@ -62,6 +92,8 @@ def measure(source: Path, out: Path, *options: str, memory: bool = True, to_end:
             first_s = time.monotonic() - start
             if not to_end:
                 process.terminate()
+        if rival and first_s and time.monotonic() - start > first_s + turns * TURN_S:
+            start, turns = start + paused_for(rival, process), turns + 1
         if memory and time.monotonic() > sampled + 1:
             with suppress(psutil.Error):
                 family = [process, *process.children(recursive=True)]

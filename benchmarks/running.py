@@ -7,8 +7,11 @@ python benchmarks/running.py million           a list of a million files
 """
 
 import argparse
+import itertools
+import math
 import multiprocessing
 import os
+import statistics
 import tempfile
 import time
 from pathlib import Path
@@ -16,7 +19,7 @@ from pathlib import Path
 import cv2
 import pyarrow as pa
 import pyarrow.parquet as pq
-from cohort import cohort, measure, photographs
+from cohort import Measured, cohort, measure, photographs
 
 import raypipe
 from raypipe.manifest import new_manifest
@@ -26,40 +29,45 @@ from raypipe.schemas.results import stored_tables
 from raypipe.storage import stat
 
 LAYOUTS = ("--fused", "--five-pools")
+PLAIN_TURN_S = 1.5
 
 
 def loop(paths: list[Path]) -> float:
+    """Seconds for each image. The first one is not timed, as it meets empty caches."""
     cv2.setNumThreads(1)
     raypipe.extract(paths[0])
     start = time.monotonic()
     for path in paths:
         raypipe.extract(path)
-    return len(paths) / (time.monotonic() - start)
+    return (time.monotonic() - start) / len(paths)
 
 
-def plain_rate(paths: list[Path]) -> float:
-    """Of one process for each core."""
-    cores = len(os.sched_getaffinity(0))
+def beside_plain(paths: list[Path], source: Path, out: Path, layout: str) -> tuple[Measured, float]:
+    """A run, and the rate of one plain process for each core. They take turns, as speeds drift."""
+    cores, remaining, times = len(os.sched_getaffinity(0)), itertools.cycle(paths), []
     with multiprocessing.get_context("spawn").Pool(cores) as pool:
-        return sum(pool.map(loop, [paths[: len(paths) // cores]] * cores))
+        count = math.ceil(PLAIN_TURN_S / min(pool.map(loop, [paths[:20]] * cores)))
+
+        def take_turn() -> None:
+            times.extend(pool.map(loop, [list(itertools.islice(remaining, count))] * cores))
+
+        run = measure(source, out, layout, memory=False, rival=take_turn)
+    return run, cores * statistics.fmean(1 / seconds for seconds in times)
 
 
 def overhead(folder: Path, arguments: argparse.Namespace) -> None:
-    """Plain processes are timed before and after each run, as the machine's own speed drifts."""
     originals = sorted(arguments.photographs.iterdir())
     paths = cohort(folder / "in", originals, arguments.images)
     cohort(folder / "fewer", originals, arguments.images // 4)
     raypipe.extract(paths[0])
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     for layout in arguments.layout or LAYOUTS:
-        before = plain_rate(paths[: len(paths) // 4])
-        run = measure(folder / "in", folder / layout, layout, memory=False)
-        rate, after = run.rate(len(paths)), plain_rate(paths[: len(paths) // 4])
+        run, plain = beside_plain(paths, folder / "in", folder / layout, layout)
+        rate = run.rate(len(paths))
         peak = measure(folder / "fewer", folder / f"fewer{layout}", layout).peak_bytes
         print(
-            f"{layout}: {rate:.1f} images/s, {2 * rate / (before + after):.0%} of plain processes'"
-            f" {before:.1f} and {after:.1f}; first result at {run.first_result_s:.1f} s;"
-            f" peak {peak / 1e9:.2f} GB"
+            f"{layout}: {rate:.1f} images/s, {rate / plain:.1%} of plain processes' {plain:.1f};"
+            f" first result at {run.first_result_s:.1f} s; peak {peak / 1e9:.2f} GB"
         )
     describe_files(folder / layout, len(paths))
 
