@@ -67,7 +67,7 @@ def ridge_distance(image: ImageLike, *, model: ModelLike = None, **settings: Any
     pixels = as_decoded(image).pixels
     records = records_until("marks", pixels, as_model(model), Settings(method="ridge", **settings))
     with np.errstate(divide="ignore"):
-        return 1 / _carry(Marks.unpack(records["marks"]).strength, records, pixels, cv2.INTER_NEAREST)
+        return 1 / _carry(records["marks"].unpack(Marks).strength, records, pixels, cv2.INTER_NEAREST)
 
 
 def radius(image: ImageLike, estimator: Literal["curvature", "matched-filter"] = "curvature") -> np.ndarray:

@@ -2,11 +2,12 @@
 
 import functools
 import struct
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
+Named = TypeVar("Named", bound=NamedTuple)
 _BYTES = pa.large_binary()
 _SCALARS = {pa.float64(): float, pa.int64(): int, pa.string(): str}
 
@@ -42,6 +43,10 @@ class Record(dict[str, Any]):
     @property
     def nbytes(self) -> int:
         return sum(value.nbytes for value in self.values() if isinstance(value, np.ndarray))
+
+    def unpack(self, kind: type[Named]) -> Named:
+        """As a named tuple, whose fields choose the values."""
+        return kind._make(self[name] for name in kind._fields)
 
     def __reduce__(self) -> tuple[Any, ...]:
         columns: list[pa.Array] = []

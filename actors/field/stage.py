@@ -34,4 +34,4 @@ class FieldStage(Stage):
 
 
 def frame_of(field: Record) -> Frame:
-    return Frame(*(field[name] for name in Frame._fields))
+    return field.unpack(Frame)

@@ -20,7 +20,7 @@ class CellStage(Stage):
     makes = ("cells",)
 
     def __call__(self, records: Records) -> Records:
-        working = Flattened(*(records["working"][name] for name in Flattened._fields))
+        working = records["working"].unpack(Flattened)
         inputs = gather_inputs(records["photograph"]["pixels"], frame_of(records["field"]), working)
         wanted = cv2.dilate(
             (working.green[CELL // 2 :: CELL, CELL // 2 :: CELL] != 0).view(np.uint8), _BEYOND

@@ -19,4 +19,4 @@ class MatchedFilterStage(Stage):
 
 
 def maps_of(response: Record) -> Response:
-    return Response(*(response[name] for name in Response._fields))
+    return response.unpack(Response)

@@ -26,10 +26,6 @@ class Marks(NamedTuple):
         """Of a method that marks nothing but centres."""
         return cls(strength, strength > 0)
 
-    @classmethod
-    def unpack(cls, record: Record) -> "Marks":
-        return cls(*(record[name] for name in cls._fields))
-
     def pack(self) -> Record:
         return MARKS(**self._asdict())
 

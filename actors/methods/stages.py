@@ -101,7 +101,7 @@ class TracedStage(MarkingStage):
 
     def mark(self, records: Records) -> Marks:
         green = records["working"]["green"]
-        explored = Explored(*(records["explored"][name] for name in Explored._fields))
+        explored = records["explored"].unpack(Explored)
         values = explored.points[:, RESPONSE]
         if self.settings.method in RATIO_MEASURES:
             values = likelihood_ratio(straight_measures(green, explored.points.copy()), self.arrays)
@@ -127,7 +127,7 @@ class ChainingStage(Stage):
 
     def __call__(self, records: Records) -> Records:
         settings, green = self.settings, records["working"]["green"]
-        marks, maps = Marks.unpack(records["marks"]), maps_of(records["response"])
+        marks, maps = records["marks"].unpack(Marks), maps_of(records["response"])
         components, kept = segment(marks.strength, cut_of(self.model, settings), settings)
         offsets, pixels = chain(kept.take(components) & marks.central)
         traces = Traces(offsets, filtered_points(maps, pixels))

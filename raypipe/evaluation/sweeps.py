@@ -44,7 +44,7 @@ def sweep_marks(
     records: Records, settings: Settings, shape: tuple[int, ...], ridges: KDTree | None = None
 ) -> Sweep:
     """One of the papers' methods, with its component rules applied afresh at each threshold."""
-    marks, frame, cuts = Marks.unpack(records["marks"]), frame_of(records["field"]), cuts_of(settings.method)
+    marks, frame, cuts = records["marks"].unpack(Marks), frame_of(records["field"]), cuts_of(settings.method)
     own = positions(marks.central & (marks.strength >= cuts[-1]))
     asked = own
     if segments := ridges is not None and settings.method == "ridge":
