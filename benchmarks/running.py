@@ -22,6 +22,7 @@ import pyarrow.parquet as pq
 from cohort import Measured, cohort, measure, photographs
 
 import raypipe
+from raypipe.actors.pools import compile_once
 from raypipe.manifest import new_manifest
 from raypipe.models import load_model
 from raypipe.results_folder import open_results
@@ -59,7 +60,7 @@ def overhead(folder: Path, arguments: argparse.Namespace) -> None:
     originals = sorted(arguments.photographs.iterdir())
     paths = cohort(folder / "in", originals, arguments.images)
     cohort(folder / "fewer", originals, arguments.images // 4)
-    raypipe.extract(paths[0])
+    compile_once(load_model(), raypipe.Settings())
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     for layout in arguments.layout or LAYOUTS:
         run, plain = beside_plain(paths, folder / "in", folder / layout, layout)

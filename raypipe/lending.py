@@ -1,12 +1,12 @@
 """Lets an actor give some of an image's tiles to the actors of its pool that have nothing to do."""
 
-import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+import os
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, TypeVar
 
-import numpy as np
 import ray
 
 from raypipe.actors.methods.filters import TiledFilterStage
@@ -15,8 +15,6 @@ from raypipe.actors.stage import Stage
 from raypipe.actors.tiles import MAP_TILES
 
 Tile = TypeVar("Tile")
-# An actor waits for its peers for a share of the time that its own tiles took, and for the call itself.
-_PATIENCE, _CALL_S = 0.75, 0.03
 
 
 def has_tiles(stages: Sequence[type[Stage]]) -> bool:
@@ -25,7 +23,9 @@ def has_tiles(stages: Sequence[type[Stage]]) -> bool:
 
 @contextmanager
 def helped_by(peers: Sequence[Any]) -> Iterator[None]:
-    """Within the block, tiles are shared with these actors, whose `apply(function, value)` makes a call."""
+    """Within the block, tiles are shared with these actors of this node.
+
+    Their `apply(function, value)` makes a call."""
     token = MAP_TILES.set(partial(_share, peers))
     try:
         yield
@@ -33,23 +33,28 @@ def helped_by(peers: Sequence[Any]) -> Iterator[None]:
         MAP_TILES.reset(token)
 
 
-def _share(peers: Sequence[Any], function: Callable[[Tile], Any], tiles: Sequence[Tile]) -> list[Any]:
-    """Tiles are dealt in turn, which evens the shares. A share that is late is done here, so a peer that has
-    died, or been given an image of its own, loses no tile."""
-    peers = peers[: len(tiles) - 1]
-    shares = [np.s_[first :: len(peers) + 1] for first in range(len(peers) + 1)]
-    work = partial(_do, function)
-    calls = [peer.apply.remote(work, tiles[share]) for peer, share in zip(peers, shares[1:], strict=True)]
-    began, done = time.monotonic(), list[Any](tiles)
-    done[shares[0]] = work(tiles[shares[0]])
-    deadline = time.monotonic() + _CALL_S + _PATIENCE * (time.monotonic() - began)
-    for call, share in zip(calls, shares[1:], strict=True):
-        try:
-            done[share] = ray.get(call, timeout=max(deadline - time.monotonic(), 0))
-        except ray.exceptions.RayError:
-            done[share] = work(tiles[share])
+def _share(peers: Sequence[Any], function: Callable[[Tile], Any], tiles: Sequence[Tile]) -> Iterable[Any]:
+    """Each actor takes the next tile when it is free, so a slow core takes fewer, and a peer that has been
+    given an image of its own takes none. Those of a peer that dies are done here."""
+    if not (peers := peers[: len(tiles) - 1]):
+        return map(function, tiles)
+    with tempfile.NamedTemporaryFile(prefix="raypipe-tiles-") as counter:
+        take, stored = partial(_take_tiles, counter.name), ray.put((function, tiles))
+        calls = [peer.apply.remote(take, stored) for peer in peers]
+        done = take((function, tiles))
+        with suppress(ray.exceptions.RayError):
+            while len(done) < len(tiles):
+                (call,), calls = ray.wait(calls)
+                done |= ray.get(call)
+    return [done[index] if index in done else function(tile) for index, tile in enumerate(tiles)]
+
+
+def _take_tiles(counter: str, work: tuple[Callable[[Tile], Any], Sequence[Tile]]) -> dict[int, Any]:
+    """The length of the file `counter` is the number of tiles taken: appending is atomic, and needs no call.
+
+    A peer that comes too late finds no file, and nobody hears its error."""
+    (function, tiles), done = work, {}
+    with os.fdopen(os.open(counter, os.O_WRONLY | os.O_APPEND), "ab", buffering=0) as file:
+        while file.write(b".") and (index := file.tell() - 1) < len(tiles):
+            done[index] = function(tiles[index])
     return done
-
-
-def _do(function: Callable[[Tile], Any], tiles: Sequence[Tile]) -> list[Any]:
-    return [function(tile) for tile in tiles]
