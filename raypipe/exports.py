@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from raypipe.actors.stage import Records
 
-_PIECE_BYTES = 2**20  # Ray starts six threads to copy each buffer that is larger, which doubles the cost
+_PIECE_BYTES = 2**20  # Ray starts six threads to copy each buffer that is larger, which costs half again
 
 
 class Export(list[Records]):
