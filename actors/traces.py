@@ -23,7 +23,7 @@ class Traces(NamedTuple):
     points: np.ndarray  # (points, COLUMNS) float32
 
     @classmethod
-    def unpack(cls, record: Record) -> "Traces":
+    def unpack(cls, record: Record) -> Traces:
         """A copy that the caller may change."""
         return cls(record["offsets"].copy(), record["points"].copy())
 
@@ -58,11 +58,11 @@ class Traces(NamedTuple):
         _along(self.offsets, np.array(distances), beyond, tables)
         return tables
 
-    def take(self, order: np.ndarray) -> "Traces":
+    def take(self, order: np.ndarray) -> Traces:
         offsets, indices = runs(self.offsets[order], self.counts()[order])
         return Traces(offsets, self.points.take(indices, axis=0))
 
-    def select(self, keep: np.ndarray, fewest: int = 2) -> "Traces":
+    def select(self, keep: np.ndarray, fewest: int = 2) -> Traces:
         """The runs of at least `fewest` kept points, each as a trace."""
         starts = np.ones(len(keep), bool)
         starts[1:] = ~keep[:-1]

@@ -1,5 +1,5 @@
 # From the root of the checkout: docker build -f deploy/Dockerfile -t raypipe:0.3.1 .
-FROM python:3.11.13-slim-bookworm
+FROM python:3.14.8-slim-bookworm
 
 COPY pyproject.toml constraints.txt README.md LICENSE /source/
 COPY actors /source/actors

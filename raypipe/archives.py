@@ -15,7 +15,7 @@ from raypipe.errors import describe, printable
 from raypipe.pixels import ImageError
 from raypipe.sources import Source, TarMember, ZipMember
 
-COMPRESSED_TAR_SUFFIXES = (".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
+COMPRESSED_TAR_SUFFIXES = (".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar.zst")
 ARCHIVE_SUFFIXES = (".zip", ".tar", *COMPRESSED_TAR_SUFFIXES)
 
 

@@ -1,6 +1,7 @@
 """Image files to upright pixels. A file's content says what it is, never its name."""
 
 import gzip
+import io
 import os
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -37,6 +38,13 @@ class SeveralFrames(ImageError):
         return f"the file holds {self.frames} frames: choose one, from 0"
 
 
+class Unpacked(io.BufferedReader):
+    """A stream out of a gzip file or a tar. Pillow would read past it, by the packed file's descriptor."""
+
+    def fileno(self) -> int:
+        raise io.UnsupportedOperation("fileno")
+
+
 def read_image(path: str | os.PathLike[str], frame: int | None = None) -> np.ndarray:
     """Pixels of a local file: (rows, columns) grey or (rows, columns, 3) RGB, uint8 or uint16."""
     return decode_file(path, frame).pixels
@@ -55,9 +63,9 @@ def decode(file: IO[bytes], frame: int | None = None) -> Decoded:
     """Decode one frame of a seekable file, which may be gzipped. Limits are checked on its header first."""
     try:
         if _signature(file).startswith(b"\x1f\x8b"):
-            file = gzip.GzipFile(fileobj=file, mode="rb")  # type: ignore[assignment]
+            file = Unpacked(gzip.GzipFile(fileobj=file, mode="rb"))
         return _decode_dicom(file, frame) if is_dicom(_signature(file)) else _decode_picture(file, frame)
-    except (ImageError, RunError):
+    except ImageError, RunError:
         raise
     except Image.DecompressionBombError as error:
         raise ImageError(TOO_MANY_PIXELS) from error
@@ -77,9 +85,13 @@ def _signature(file: IO[bytes]) -> bytes:
     return signature
 
 
-def _whole(file: IO[bytes]) -> bytes:
+def _check_length(file: IO[bytes]) -> None:
     if file.seek(0, os.SEEK_END) > MAX_FILE_BYTES:
         raise ImageError(TOO_MANY_BYTES)
+
+
+def _whole(file: IO[bytes]) -> bytes:
+    _check_length(file)
     file.seek(0)
     return file.read()
 
@@ -113,6 +125,8 @@ def _decode_picture(file: IO[bytes], frame: int | None) -> Decoded:
     if stored is not None:
         tags = image.tag_v2 if image.format == "TIFF" else image.getexif()  # which would read them again
         return Decoded(as_pixels(_upright(stored, tags.get(ExifTags.Base.Orientation, 1))))
+    if isinstance(file, Unpacked):  # which Pillow may read whole
+        _check_length(file)
     ImageOps.exif_transpose(image, in_place=True)
     plain = image.mode in ("1", "L", "LA", "RGB", "RGBA", "F") or image.mode.startswith("I")
     return Decoded(as_pixels(np.asarray(image if plain else image.convert("RGB"))))

@@ -44,19 +44,19 @@ class Result:
     """With `measure=True`, the image's row of the `measurements` table."""
 
     @classmethod
-    def of(cls, records: Records) -> "Result":
+    def of(cls, records: Records) -> Result:
         tables = records["points"], records["segments"], records["junctions"]
         measurements = records["measurements"].to_pylist()[0] if "measurements" in records else None
         return cls(records["summary"].to_pylist()[0], *tables, measurements=measurements)
 
     @classmethod
-    def failed(cls, error: str, measure: bool) -> "Result":
+    def failed(cls, error: str, measure: bool) -> Result:
         schemas = findings(measure)
         tables = {name: schemas[name].empty_table() for name in ("points", "segments", "junctions")}
         measurements = dict.fromkeys(schemas["measurements"].names) if measure else None
         return cls(dict.fromkeys(schemas["summary"].names), **tables, error=error, measurements=measurements)
 
-    def to_networkx(self) -> "networkx.Graph":
+    def to_networkx(self) -> networkx.Graph:
         """The vessel network: junctions and free ends are nodes, and segments are edges."""
         from raypipe.network import to_networkx
 

@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import ray
 
@@ -13,8 +13,6 @@ from raypipe.actors.methods.filters import TiledFilterStage
 from raypipe.actors.methods.stages import ChainingStage, DenseRatioStage, DescriptorStage
 from raypipe.actors.stage import Stage
 from raypipe.actors.tiles import MAP_TILES
-
-Tile = TypeVar("Tile")
 
 
 def has_tiles(stages: Sequence[type[Stage]]) -> bool:
@@ -33,7 +31,9 @@ def helped_by(peers: Sequence[Any]) -> Iterator[None]:
         MAP_TILES.reset(token)
 
 
-def _share(peers: Sequence[Any], function: Callable[[Tile], Any], tiles: Sequence[Tile]) -> Iterable[Any]:
+def _share[Tile](
+    peers: Sequence[Any], function: Callable[[Tile], Any], tiles: Sequence[Tile]
+) -> Iterable[Any]:
     """Each actor takes the next tile when it is free, so a slow core takes fewer, and a peer that has been
     given an image of its own takes none. Those of a peer that dies are done here."""
     if not (peers := peers[: len(tiles) - 1]):
@@ -49,7 +49,7 @@ def _share(peers: Sequence[Any], function: Callable[[Tile], Any], tiles: Sequenc
     return [done[index] if index in done else function(tile) for index, tile in enumerate(tiles)]
 
 
-def _take_tiles(counter: str, work: tuple[Callable[[Tile], Any], Sequence[Tile]]) -> dict[int, Any]:
+def _take_tiles[Tile](counter: str, work: tuple[Callable[[Tile], Any], Sequence[Tile]]) -> dict[int, Any]:
     """The length of the file `counter` is the number of tiles taken: appending is atomic, and needs no call.
 
     A peer that comes too late finds no file, and nobody hears its error."""

@@ -3,7 +3,7 @@
 import csv
 import io
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice, zip_longest
+from itertools import batched, islice, zip_longest
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -99,7 +99,7 @@ def _read_csv(text: io.TextIOWrapper, wanted: Sequence[str]) -> pa.Table:
 
 def _tabulate(header: list[str], rows: Iterator[list[str]]) -> pa.Table:
     chunks: list[list[pa.Array]] = [[] for _ in header]
-    while chunk := list(islice(rows, CHUNK_ROWS)):
+    for chunk in batched(rows, CHUNK_ROWS, strict=False):
         filled = [row for row in chunk if "".join(row).strip()]
         for row in filled:
             if len(row) > len(header) and any(row[len(header) :]):

@@ -109,5 +109,5 @@ def _lives(location: str) -> bool | None:
             return None
         process = psutil.Process(claim["pid"])
         return abs(process.create_time() - claim["started"]) < 2 and process.status() != psutil.STATUS_ZOMBIE
-    except (FileNotFoundError, psutil.NoSuchProcess):
+    except FileNotFoundError, psutil.NoSuchProcess:
         return False

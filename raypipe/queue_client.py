@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import suppress
 from queue import Empty
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import ray
@@ -25,7 +25,6 @@ TRICKLE_BYTES = 4_000_000
 MAX_FILL_S = 0.05  # a slow source must not keep finished results waiting
 PUMP_WAIT_S = 0.25
 
-T = TypeVar("T")
 Finished = Part | tuple[Job, Outcome]
 
 
@@ -145,7 +144,7 @@ class QueueClient:
             else:
                 yield job, outcome
 
-    def elsewhere(self, chore: Callable[[], T]) -> T | None:
+    def elsewhere[T](self, chore: Callable[[], T]) -> T | None:
         """Have a shard do some work on the results folder. None if none did. Any thread may call this."""
         if shards := self._dispatcher.working:
             with suppress(RayError):

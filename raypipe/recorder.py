@@ -37,7 +37,7 @@ class Destination(NamedTuple):
     """A staged file, which tells this folder from another at the same path."""
 
     @classmethod
-    def of(cls, folder: ResultsFolder) -> "Destination":
+    def of(cls, folder: ResultsFolder) -> Destination:
         ((token, _),) = stage(folder.location, {"": lambda file: None})
         return cls(folder.location, folder.details, folder.manifest["picture_root"], token)
 

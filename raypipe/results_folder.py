@@ -50,7 +50,7 @@ Chore = Callable[[], Moves]
 @contextmanager
 def open_results(
     location: str, wanted: Manifest, schemas: Mapping[str, pa.Schema], part_bytes: int = LARGE_PART_BYTES
-) -> Iterator["ResultsFolder"]:
+) -> Iterator[ResultsFolder]:
     """Lock the folder, make or check its manifest, and clear up after a run that was killed.
 
     `schemas` has `images` and the other tables. Stored parts gain the columns that they lack, as nulls.

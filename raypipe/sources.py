@@ -10,6 +10,7 @@ from functools import lru_cache
 from typing import IO, Any, NamedTuple
 
 from raypipe import storage
+from raypipe.decoding import Unpacked
 from raypipe.errors import describe
 
 
@@ -61,7 +62,7 @@ def open_source(source: Source | Future[IO[bytes]]) -> Iterator[IO[bytes]]:
             yield file
     elif isinstance(source, TarMember):
         with _open(source.archive) as file, tarfile.open(fileobj=file, mode="r:") as tar:
-            yield tar.extractfile(source.header)  # type: ignore[misc]
+            yield Unpacked(tar.extractfile(source.header))  # type: ignore[arg-type]
     else:
         with _open(source) as file:
             yield file

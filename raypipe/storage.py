@@ -12,7 +12,7 @@ from datetime import timedelta
 from functools import cache
 from pathlib import Path
 from stat import S_ISDIR, S_ISREG
-from typing import IO, Any, NamedTuple, TypeVar
+from typing import IO, Any, NamedTuple
 
 import tenacity
 from pyarrow import fs
@@ -28,8 +28,6 @@ REFUSALS = re.compile(
     r"ACCESS_DENIED|NO_SUCH_BUCKET|INVALID_ACCESS_KEY_ID|SIGNATURE_DOES_NOT_MATCH"
     r"|HTTP status (301|40[0-5]|507)|PERMISSION_DENIED|UNAUTHENTICATED|INVALID_ARGUMENT"
 )
-
-T = TypeVar("T")
 
 
 class Stat(NamedTuple):
@@ -83,7 +81,7 @@ def stat(location: str) -> Stat:
 def exists(location: str) -> bool:
     try:
         stat(location)
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return False
     return True
 
@@ -101,7 +99,7 @@ def stat_many(locations: list[str]) -> Iterable[Stat | OSError]:
     return (side_by_side if any(map(is_remote, locations)) else map)(stat_or_error, locations)
 
 
-def side_by_side(request: Callable[[Any], T], pieces: Iterable[Any]) -> list[T]:
+def side_by_side[T](request: Callable[[Any], T], pieces: Iterable[Any]) -> list[T]:
     with ThreadPoolExecutor(PARALLEL_REQUESTS) as threads:
         return list(threads.map(request, pieces))
 
@@ -214,7 +212,7 @@ def _may_pass(error: BaseException) -> bool:
     return type(error) is OSError and not REFUSALS.search(str(error))
 
 
-def _patiently(location: str, action: Callable[[fs.FileSystem, str], T]) -> T:
+def _patiently[T](location: str, action: Callable[[fs.FileSystem, str], T]) -> T:
     """Act on a location, and in object storage try again with back-off while the error may pass."""
     if not is_remote(location):
         return action(*_resolve(location))

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import cv2
 import ray
@@ -10,11 +10,10 @@ from tqdm import tqdm
 
 from raypipe.errors import RunError
 
-T = TypeVar("T")
 _AHEAD = 2  # tasks for each core: results that wait take no more memory with more items
 
 
-def map_tasks(
+def map_tasks[T](
     function: Callable[[Any, Any], T], shared: Any, items: Sequence[Any], title: str
 ) -> Iterator[T]:
     """`function(shared, item)` for each item, in order. `shared` is put in the object store once."""

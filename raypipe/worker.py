@@ -57,7 +57,7 @@ class Recipe:
         if self.uses_kernels:
             compile_once(self.model, self.settings)
 
-    def worker(self, pool: int, observe: Observe = lambda *_: None) -> "Worker":
+    def worker(self, pool: int, observe: Observe = lambda *_: None) -> Worker:
         return Worker(self, pool, observe)
 
 

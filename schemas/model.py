@@ -90,7 +90,7 @@ class Model:
     def groups(self) -> list[str]:
         return [group for group in GROUPS if self.shapes(group).keys() & self.arrays.keys()]
 
-    def only(self, group: str) -> "Model":
+    def only(self, group: str) -> Model:
         return Model({name: array for name, array in self.arrays.items() if name in self.shapes(group)})
 
     def digest(self) -> str:
@@ -106,7 +106,7 @@ class Model:
         return buffer.getvalue()
 
     @classmethod
-    def read(cls, file: IO[bytes]) -> "Model":
+    def read(cls, file: IO[bytes]) -> Model:
         try:
             archive = np.lib.npyio.NpzFile(file, allow_pickle=False)
             too_large = sum(member.file_size for member in zipfile.ZipFile(file).infolist()) > MOST_BYTES

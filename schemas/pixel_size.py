@@ -8,7 +8,7 @@ def checked_pixel_size(given: object) -> float:
     try:
         if LEAST_UM <= (size := float(given)) <= MOST_UM:  # type: ignore[arg-type]
             return size
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         pass
     raise ValueError(
         f"pixel_size_um must be a number of micrometres from {LEAST_UM:g} to {MOST_UM:g}, not {given!r}"

@@ -2,12 +2,11 @@
 
 import functools
 import struct
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-Named = TypeVar("Named", bound=NamedTuple)
 _BYTES = pa.large_binary()
 _SCALARS = {pa.float64(): float, pa.int64(): int, pa.string(): str}
 
@@ -28,7 +27,7 @@ class RecordSchema:
             for name, kind in kinds.items()
         }
 
-    def __call__(self, **values: Any) -> "Record":
+    def __call__(self, **values: Any) -> Record:
         cast = {name: None if values[name] is None else to(values[name]) for name, to in self._casts.items()}
         return Record(self.arrow, cast)
 
@@ -44,7 +43,7 @@ class Record(dict[str, Any]):
     def nbytes(self) -> int:
         return sum(value.nbytes for value in self.values() if isinstance(value, np.ndarray))
 
-    def unpack(self, kind: type[Named]) -> Named:
+    def unpack[Named: NamedTuple](self, kind: type[Named]) -> Named:
         """As a named tuple, whose fields choose the values."""
         return kind._make(self[name] for name in kind._fields)
 

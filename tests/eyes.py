@@ -97,7 +97,7 @@ def save_video(path, frames, codec="ffv1", pix_fmt="bgr0", rate=30, **options):
         stream = container.add_stream(codec, rate=rate, options=options)
         for index, frame in enumerate(frames):
             if index == 0:
-                stream.height, stream.width, stream.pix_fmt = *frame.shape[:2], pix_fmt
+                stream.cctx.height, stream.cctx.width, stream.cctx.pix_fmt = *frame.shape[:2], pix_fmt
             kind = "rgb24" if frame.ndim == 3 else "gray" if frame.dtype == np.uint8 else "gray16le"
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, kind)))
         container.mux(stream.encode())

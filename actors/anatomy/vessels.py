@@ -24,7 +24,7 @@ class Vessels(NamedTuple):
     lengths: np.ndarray  # (points,): of the step from the point before; 0 for a segment's first
 
     @classmethod
-    def of(cls, points: pa.Table, segments: pa.Table, junctions: pa.Table) -> "Vessels":
+    def of(cls, points: pa.Table, segments: pa.Table, junctions: pa.Table) -> Vessels:
         values = np.zeros((len(points), COLUMNS), np.float32)
         direction = points["direction"].to_numpy()
         values[:, TX], values[:, TY] = np.cos(direction), np.sin(direction)

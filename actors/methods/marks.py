@@ -22,7 +22,7 @@ class Marks(NamedTuple):
     central: np.ndarray
 
     @classmethod
-    def thin(cls, strength: np.ndarray) -> "Marks":
+    def thin(cls, strength: np.ndarray) -> Marks:
         """Of a method that marks nothing but centres."""
         return cls(strength, strength > 0)
 
@@ -62,7 +62,7 @@ def segment(strength: np.ndarray, cut: float, settings: Settings) -> tuple[np.nd
     reached = strength >= cut
     if settings.method != "ridge":
         count, components = cv2.connectedComponents(reached.view(np.uint8))  # far faster without its facts
-        sizes = np.bincount(components.take(np.flatnonzero(reached)), minlength=count)
+        sizes = np.bincount(components.take(np.flatnonzero(reached)).astype(np.intp), minlength=count)
         return components, sizes >= (settings.least_pixels or _LEAST_PIXELS)
     _, components, facts, _ = cv2.connectedComponentsWithStats(reached.view(np.uint8))
     area, sides = facts[:, cv2.CC_STAT_AREA], facts[:, [cv2.CC_STAT_WIDTH, cv2.CC_STAT_HEIGHT]]

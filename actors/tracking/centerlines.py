@@ -20,18 +20,18 @@ class Centerlines(NamedTuple):
     widths: np.ndarray
 
     @classmethod
-    def of(cls, points: pa.Table) -> "Centerlines":
+    def of(cls, points: pa.Table) -> Centerlines:
         x, y, direction, width = (points[name].to_numpy() for name in ("x", "y", "direction", "width"))
         return cls(x + 1j * y.astype(float), np.cos(direction) + 1j * np.sin(direction), width)
 
-    def pick(self, index: Any) -> "Centerlines":
+    def pick(self, index: Any) -> Centerlines:
         return Centerlines(self.places[index], self.tangents[index], self.widths[index])
 
-    def samples(self) -> "Centerlines":
+    def samples(self) -> Centerlines:
         """Of pieces: the few points of each that are registered."""
         return self.pick(np.s_[:, 2::4]).flat()
 
-    def flat(self) -> "Centerlines":
+    def flat(self) -> Centerlines:
         return Centerlines(self.places.ravel(), self.tangents.ravel(), self.widths.ravel())
 
 

@@ -19,7 +19,7 @@ class Cells(NamedTuple):
     columns: int
 
     @classmethod
-    def of(cls, keys: np.ndarray, side: float) -> "Cells":
+    def of(cls, keys: np.ndarray, side: float) -> Cells:
         x, y = ((keys[:, axis] / side).astype(np.int64) for axis in (0, 1))
         rows, columns = int(y.max()) + 1, int(x.max()) + 1
         cells = y * columns + x

@@ -47,7 +47,7 @@ class Reference:
     """Of its centerlines, as matched in the last frame that was tracked."""
 
     @classmethod
-    def of(cls, frame: int, summary: Mapping[str, Any], table: pa.Table) -> "Reference":
+    def of(cls, frame: int, summary: Mapping[str, Any], table: pa.Table) -> Reference:
         shape, lock = (summary["rows"], summary["columns"]), Lock(summary["scale"], summary["polarity"])
         return cls(frame, shape, lock, summary["vessel_length"], table)
 
@@ -80,7 +80,7 @@ class Tracker:
         self._next_track = next_track
         self._last_registered, self._misses = -math.inf, 0
 
-    def afresh(self) -> "Tracker":
+    def afresh(self) -> Tracker:
         """One that knows no reference, and gives no track a number that this one has used."""
         return Tracker(next_track=self._next_track)
 

@@ -29,19 +29,19 @@ class Warp(NamedTuple):
     coefficients: np.ndarray
 
     @classmethod
-    def similar(cls, places: np.ndarray, shift: complex = 0, factor: complex = 1) -> "Warp":
+    def similar(cls, places: np.ndarray, shift: complex = 0, factor: complex = 1) -> Warp:
         """p → shift + factor · p, with terms that are of one size on these places."""
         origin = complex(places.mean())
         unit = float(np.sqrt(np.mean(np.abs(places - origin) ** 2)))
         return cls(origin, unit, np.array([shift + factor * origin, factor * unit], complex))
 
     @classmethod
-    def through(cls, places: np.ndarray, new_places: np.ndarray, count: int) -> "Warp":
+    def through(cls, places: np.ndarray, new_places: np.ndarray, count: int) -> Warp:
         """The least-squares map of `count` coefficients."""
         warp = cls.similar(places).widened(count)
         return warp._replace(coefficients=np.linalg.lstsq(warp.terms(places), new_places)[0])
 
-    def widened(self, count: int) -> "Warp":
+    def widened(self, count: int) -> Warp:
         """The same map, with room for `count` coefficients."""
         return self._replace(coefficients=np.pad(self.coefficients, (0, count - len(self.coefficients))))
 

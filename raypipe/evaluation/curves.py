@@ -17,7 +17,7 @@ class Curve(NamedTuple):
     false_share: np.ndarray  # 1 − precision, which is Wu's FP; NaN where nothing is detected
 
     @classmethod
-    def of(cls, counts: np.ndarray) -> "Curve":
+    def of(cls, counts: np.ndarray) -> Curve:
         return cls(
             share(counts[RECALLED], counts[TRUTH]), share(counts[FALSE], counts[RIGHT] + counts[FALSE])
         )

@@ -36,7 +36,7 @@ def markdown(header: Sequence[str], rows: Iterable[Iterable[Any]]) -> str:
     lines = [list(header), *([_cell(value, ".3f") for value in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
-    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
+    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths, strict=True))} |" for line in lines)
 
 
 def _cell(value: Any, form: str) -> str:

@@ -133,10 +133,8 @@ class Video(Source):
     def _open(self, stack: ExitStack) -> InputContainer:
         if self._is_file:
             file = stack.enter_context(storage.open_file(self._target))
-            return av.open(file, "r", options=self._options, metadata_errors="ignore")
-        return av.open(
-            self._target, "r", self._format, self._options, metadata_errors="ignore", timeout=self._stall_s
-        )
+            return av.open(file, "r", options=self._options)
+        return av.open(self._target, "r", self._format, self._options, timeout=self._stall_s)
 
     def _cause(self, error: av.FFmpegError) -> str:
         if isinstance(error, av.error.ExitError):

@@ -151,7 +151,7 @@ def compare(a: Path, b: Path, out: Path | None, **options: Any) -> None:
     sys.exit(0 if result.same_eye else DIFFERENT_EYES)
 
 
-def _verdict(result: "Comparison") -> str:
+def _verdict(result: Comparison) -> str:
     if not (motion := result.motion):
         return f"Not the same eye, or too little of it in common: {result.matched:.0%} of the vessels match."
     rows = result.changes.to_pylist()

@@ -91,7 +91,7 @@ class _Film:
     def _encode(self, frames: Iterator[Frame], file: IO[bytes]) -> None:
         with av.open(file, "w", "mp4", options=_MP4) as container:
             video = container.add_stream("libx264", rate=30, options=_H264, time_base=_TICK)
-            video.height, video.width = (side + side % 2 for side in self.shape)
+            video.cctx.height, video.cctx.width = (side + side % 2 for side in self.shape)
             tick = -1
             for frame in frames:
                 picture = av.VideoFrame.from_ndarray(_draw(frame), "yuv420p")

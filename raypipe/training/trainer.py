@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -28,7 +28,6 @@ from raypipe.training.fitting import Piece, Schedule, cut_pieces, fit
 from raypipe.training.truth import Centerlines, targets
 from raypipe.training.views import Random, View, empty_view, synthetic_view, vary
 
-T = TypeVar("T")
 THRESHOLD = 0.4  # the best for F1 on a held-out third of the training images
 _SYNTHETIC_SHARE, _EMPTY_SHARE = 0.1, 0.04  # of the views
 _TUNING_RATE = 0.2  # of that from scratch
@@ -43,7 +42,7 @@ class Plan(NamedTuple):
     filter: Schedule = Schedule(steps=36000, pieces=12)
     verifier: Schedule = Schedule(steps=10000, pieces=12)
 
-    def scaled(self, effort: float) -> "Plan":
+    def scaled(self, effort: float) -> Plan:
         dense, statistics, verifier = (max(round(count * effort), 4) for count in self[:3])
         first, second = (part._replace(steps=max(round(part.steps * effort), 1)) for part in self[3:])
         return Plan(dense, statistics, verifier, first, second)
@@ -119,7 +118,7 @@ class Trainer:
     def _set(self, part: str, arrays: dict[str, np.ndarray]) -> None:
         self.model = Model(self.model.arrays | {f"{part}/{name}": array for name, array in arrays.items()})
 
-    def _over_views(
+    def _over_views[T](
         self, phase: int, count: int, until: type[Stage], gather: Callable[[Records, Centerlines, Random], T]
     ) -> list[T]:
         """Run the stages before `until` on seeded views, and gather something from each."""

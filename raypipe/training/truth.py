@@ -19,7 +19,7 @@ class Centerlines(NamedTuple):
     tangents: np.ndarray  # (n, 2)
     widths: np.ndarray
 
-    def transformed(self, affine: np.ndarray) -> "Centerlines":
+    def transformed(self, affine: np.ndarray) -> Centerlines:
         """By a (2, 3) similarity."""
         linear = affine[:, :2]
         scale = np.sqrt(abs(np.linalg.det(linear)))

@@ -68,7 +68,7 @@ def synthetic_view(random: Random) -> View:
             ),
             random.uniform(max(2, widest / 5), widest) if index else widest,
             random.uniform(0.1, 0.5),
-            random.choice(list(PROFILES)),
+            list(PROFILES)[random.integers(len(PROFILES))],
         )
         for index in range(random.integers(1, 7))
     ]
@@ -134,7 +134,7 @@ def _turn(view: View, random: Random) -> View:
     side = max(rows, columns)
     affine = cv2.getRotationMatrix2D((columns / 2, rows / 2), random.uniform(0, 360), 1)
     affine[:, 2] += (side - columns) / 2, (side - rows) / 2
-    return _warp(view, affine, (side, side), random.choice([cv2.INTER_LINEAR, cv2.INTER_CUBIC]))
+    return _warp(view, affine, (side, side), int(random.choice([cv2.INTER_LINEAR, cv2.INTER_CUBIC])))
 
 
 def _crop(view: View, random: Random) -> View:

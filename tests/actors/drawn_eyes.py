@@ -58,7 +58,9 @@ def tables_of(lines, turn=1):
     degrees = Counter(segment[end] for segment in segments for end in ("start_node", "end_node"))
     kinds = {3: "bifurcation", 4: "crossing"}
     junctions = [{"node": node, "kind": kinds[degree]} for node, degree in degrees.items() if degree > 2]
-    return tuple(map(pa.Table.from_pylist, (points, segments, junctions), (POINTS, SEGMENTS, JUNCTIONS)))
+    return tuple(
+        map(pa.Table.from_pylist, (points, segments, junctions), (POINTS, SEGMENTS, JUNCTIONS), strict=True)
+    )
 
 
 def measure(lines, degrees=0.0, disc=0j, pixel_um=10.0):

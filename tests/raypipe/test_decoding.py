@@ -1,7 +1,9 @@
 import gzip
 import io
 import struct
+import tarfile
 import tracemalloc
+import zipfile
 
 import cv2
 import imagecodecs
@@ -16,6 +18,7 @@ from skimage.data import retina
 
 from raypipe.decoding import SeveralFrames, decode, read_image
 from raypipe.pixels import ImageError
+from raypipe.sources import TarMember, ZipMember, open_source
 
 pytestmark = pytest.mark.filterwarnings("ignore:::PIL", "ignore:::pydicom")  # about the files damaged here
 
@@ -118,6 +121,27 @@ LOSSY = {
 def test_lossless_files_give_the_very_pixels(kind):
     data, expected = LOSSLESS[kind]
     np.testing.assert_array_equal(pixels_of(data), expected, strict=True)
+
+
+@pytest.mark.parametrize("kind", LOSSLESS)
+def test_packed_files_give_the_same_pixels(tmp_path, kind):
+    data, expected = LOSSLESS[kind]
+    (tmp_path / "a").write_bytes(data)
+    (tmp_path / "a.gz").write_bytes(data if kind.endswith(".gz") else gzip.compress(data))
+    with tarfile.open(tmp_path / "a.tar", "w") as tar, zipfile.ZipFile(tmp_path / "a.zip", "w") as zipped:
+        tar.add(tmp_path / "a")
+        zipped.write(tmp_path / "a")
+    with tarfile.open(tmp_path / "a.tar") as tar:
+        in_tar = TarMember(str(tmp_path / "a.tar"), tar.next())
+    for source in (str(tmp_path / "a.gz"), in_tar, ZipMember(str(tmp_path / "a.zip"), "", 0)):
+        with open_source(source) as file:
+            np.testing.assert_array_equal(decode(file).pixels, expected, strict=True)
+
+
+def test_a_gzipped_file_is_limited_by_its_unpacked_size(monkeypatch):
+    monkeypatch.setattr("raypipe.decoding.MAX_FILE_BYTES", 10**6)
+    with pytest.raises(ImageError, match="larger than the limit"):
+        pixels_of(gzip.compress(tiff(RGB, compression="zlib") + bytes(10**6)))
 
 
 @pytest.mark.parametrize("kind", LOSSY)

@@ -126,7 +126,7 @@ def pack(path, members):
 
 
 @pytest.mark.filterwarnings("ignore:Duplicate name")
-@pytest.mark.parametrize("name", ["x.zip", "x.tar", "x.tar.gz", "x.tar.xz"])
+@pytest.mark.parametrize("name", ["x.zip", "x.tar", "x.tar.gz", "x.tar.xz", "x.tar.zst"])
 def test_archives_are_read_in_place(tmp_path, run, found, png, name):
     members = [("./a/1.png", png(1)), ("a/1.png", png(2)), ("p.tif", png(3, 4)), ("__MACOSX/a/x.png", b"")]
     members += [("IM1", dicom(toy.pixels(5), "MONOCHROME2", 16)), ("notes.txt", b"")]
@@ -155,7 +155,8 @@ def test_no_name_leads_out_of_the_results_folder(tmp_path, run, stored, png, nam
 
 
 @pytest.mark.parametrize(
-    ("name", "kept"), [("x.tar", 2048), ("x.tar", 2100), ("x.tar", 2600), ("x.tar.gz", -30)]
+    ("name", "kept"),
+    [("x.tar", 2048), ("x.tar", 2100), ("x.tar", 2600), ("x.tar.gz", -30)],
 )
 def test_a_truncated_archive_fails_until_it_is_mended(tmp_path, run, found, png, name, kept):
     members = [(f"{number}.png", png(number)) for number in range(1, 5)]

@@ -28,7 +28,7 @@ class Marks(NamedTuple):
     fovea: complex | None
     temporal: complex  # from the disc towards the fovea, which may be out of view
 
-    def moved(self, shift: complex, right: complex, down: complex) -> "Marks":
+    def moved(self, shift: complex, right: complex, down: complex) -> Marks:
         """By the similarity that takes 0 to `shift`, and the axes to `right` and `down`."""
 
         def turned(vector: complex) -> complex:

@@ -23,7 +23,7 @@ class Plan(NamedTuple):
     rim: Schedule = Schedule(steps=2500, pieces=12)
     arteries: Schedule = Schedule(steps=2500, pieces=1, decay=0.2)
 
-    def scaled(self, effort: float) -> "Plan":
+    def scaled(self, effort: float) -> Plan:
         schedules = (part._replace(steps=max(round(part.steps * effort), 1)) for part in self[1:])
         return Plan(max(round(self.views * effort), 1), *schedules)
 

@@ -105,6 +105,18 @@ def test_a_phone_held_on_its_side_gives_upright_frames(tmp_path):
     assert np.array_equal(read(tmp_path / "a.mov")[0][1], np.rot90(stored))
 
 
+def test_a_title_that_is_not_utf_8_does_no_harm(tmp_path):
+    with av.open(str(tmp_path / "a.mkv"), "w") as container:
+        video = container.add_stream("ffv1", rate=10, width=48, height=32, pix_fmt="gray")
+        container.metadata["title"] = video.metadata["title"] = "Muller"
+        frame = av.VideoFrame.from_ndarray(np.zeros((32, 48), np.uint8), "gray")
+        container.mux(video.encode(frame) + video.encode())
+    stored = (tmp_path / "a.mkv").read_bytes()
+    assert stored.count(b"Muller") == 2
+    (tmp_path / "a.mkv").write_bytes(stored.replace(b"Muller", "Müller".encode("latin-1")))
+    assert len(read(tmp_path / "a.mkv")) == 1
+
+
 @pytest.mark.parametrize("name", ["a.mkv", "a.avi"])
 def test_a_truncated_file_says_so(tmp_path, small_frames, name):
     path = eyes.save_video(tmp_path / name, small_frames, pix_fmt="gray")
