@@ -26,7 +26,7 @@ def centre_and_measure(
     painted = points[:, WIDTH] / frame.scale
     points[:, WIDTH] = np.hypot(smooth(traces, painted, 4), _THINNEST * max(0.5 / frame.scale, 1))
     traces = orient(Traces(traces.offsets, points))
-    widths, shifts = measure_widths(green, traces, STEP / frame.scale, polarity)
+    widths, shifts, wobbles = measure_widths(green, traces, STEP / frame.scale, polarity)
 
     # At a junction the profile runs down the other vessel.
     at_junction = np.zeros(len(points), bool)
@@ -35,8 +35,8 @@ def centre_and_measure(
     spoilt = smooth(traces, at_junction, 2) > 0
     widths[spoilt] = shifts[spoilt] = np.nan
     shifts[np.abs(shifts) > _MOST_SHIFT / frame.scale + 0.1 * points[:, WIDTH]] = np.nan
-    shifts = smooth(traces, shifts, 2)
-    shifts[np.isnan(shifts)] = 0
+    wobbles[np.isnan(shifts)] = 0
+    shifts = np.nan_to_num(smooth(traces, shifts, 2)) + smooth(traces, wobbles, 1)
     widths = smooth(traces, widths, 1)
 
     points[:, X] -= shifts * points[:, TY]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from raypipe.actors.kernels import inlined, kernel
-from raypipe.actors.lanes import WIDE, highest, lanes16, load1, load16, store
+from raypipe.actors.lanes import WIDE, highest, lanes16, load1, load16, store, total
 from raypipe.actors.sampling import sample
 from raypipe.actors.traces import WIDTH, Traces, around
 
@@ -23,13 +23,16 @@ _ALONG = 4  # points on each side whose profiles are averaged
 _LINE_SPACING, _MOST_LINES = 2.5, 3  # px and count: where points are far apart, each has several profiles
 _NEIGHBOUR = 0.12  # of the depth: a fall of the background that means another vessel
 _BLUR = 0.25  # px²: 1/6 from linear interpolation, and the rest from the averaged profiles' misalignment
+_USUAL_WOBBLE = 0.05  # of a step; as traces of synthetic vessels have it
+_GRAIN = 2.0  # px over which noise is alike
 
 
 class Measured(NamedTuple):
     """Each is NaN where the profile shows no vessel."""
 
     widths: np.ndarray
-    shifts: np.ndarray  # of the centre along the normal
+    shifts: np.ndarray  # of the centre along the normal, as a mean over the averaged profiles
+    wobbles: np.ndarray  # of the point's own centre from that mean
 
 
 def measure_widths(green: np.ndarray, traces: Traces, step: float, polarity: str) -> Measured:
@@ -42,8 +45,9 @@ def measure_widths(green: np.ndarray, traces: Traces, step: float, polarity: str
     _sample_profiles(green, traces.points, lines, spacings, profiles)
     if polarity == "bright":
         profiles *= -1
-    measured = Measured(*np.full((2, count), np.nan, f32))
-    _measure(traces.offsets, profiles, spacings, np.empty((2, _SAMPLES + 2 * _MOST_LAG), f32), measured)
+    measured = Measured(*np.full((3, count), np.nan, f32))
+    work = np.empty((2, _SAMPLES + 2 * _MOST_LAG), f32)
+    _measure(traces.offsets, profiles, spacings, _USUAL_WOBBLE * step, work, measured)
     return measured
 
 
@@ -92,9 +96,31 @@ def _crossing(profile: np.ndarray, start: int, way: int, level: float) -> float:
     return np.nan
 
 
+@inlined
+def _wobble(own: np.ndarray, sums: np.ndarray, count: int, spacing: f32, usual: float) -> float:
+    """The shift in px that best fits the mean of `count` profiles to one of them.
+
+    It shrinks towards 0 as the misfit that is left makes it less sure than the `usual` shift is large.
+    """
+    products = slopes = misfits = level = lanes16(0)
+    for at in range(0, _SAMPLES, WIDE):
+        slope = load16(sums, _MOST_LAG + at + 1) - load16(sums, _MOST_LAG + at - 1)
+        misfit = load16(sums, _MOST_LAG + at) - f32(count) * load16(own, at)
+        products, slopes = products + slope * misfit, slopes + slope * slope
+        misfits, level = misfits + misfit * misfit, level + misfit
+    product, steepness = total(products) / (2 * spacing), total(slopes) / (2 * spacing) ** 2
+    noise = max(total(misfits) - total(level) ** 2 / _SAMPLES - product**2 / steepness, 0) / _SAMPLES
+    return product / (steepness + noise * max(_GRAIN / spacing, 1) / usual**2)
+
+
 @kernel
 def _measure(
-    offsets: np.ndarray, profiles: np.ndarray, spacings: np.ndarray, work: np.ndarray, out: Measured
+    offsets: np.ndarray,
+    profiles: np.ndarray,
+    spacings: np.ndarray,
+    usual: float,
+    work: np.ndarray,
+    out: Measured,
 ) -> None:
     mean, profile = work[0], work[1]
     for trace in range(len(offsets) - 1):
@@ -138,3 +164,4 @@ def _measure(
             if width > 0:
                 out.widths[index] = width * spacings[index]
                 out.shifts[index] = (centre - _MIDDLE + 0.5) * spacings[index]
+                out.wobbles[index] = _wobble(profiles[index], mean, high - low, spacings[index], usual)

@@ -33,7 +33,7 @@ def gauge(sight: Sight, pieces: Centerlines) -> Gauges:
     green = frozen(green_of(sight.pixels))
     traces = Traces(np.arange(0, len(points) + 1, PIECE_POINTS), points)
     measured = measure_widths(green, traces, STEP / sight.summary["scale"], sight.summary["polarity"])
-    widths, shifts = (values.reshape(-1, PIECE_POINTS) for values in measured)
+    widths, shifts, _ = (values.reshape(-1, PIECE_POINTS) for values in measured)
     centres = pieces.places + 1j * pieces.tangents * np.nan_to_num(shifts)
     aside = 1j * pieces.tangents * (pieces.widths + 2)
     left, middle, right = (_sample(green, centres + way * aside).mean(axis=1) for way in (-1, 0, 1))

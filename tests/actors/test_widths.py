@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 from scipy.spatial import KDTree
 
+from raypipe.actors.geometry.widths import measure_widths
 from raypipe.actors.painting import paint_vessels
 from raypipe.actors.synthetic import PROFILES, Vessel, arc, render
+from raypipe.actors.traces import COLUMNS, TX, WIDTH, Traces, X, Y
 
 OPTICS = 0.6  # px
 NOISE = 2.3  # grey levels, as Sofka and Stewart measured
@@ -37,6 +39,17 @@ def test_a_neighbour_one_width_away_changes_nothing(run, profile, width):
     points = run(render((300, 300), pair, blur=OPTICS), NOISE)["points"]
     for vessel in pair:
         check(points, vessel)
+
+
+@pytest.mark.parametrize(("noise", "most_left"), [(0, 0.1), (1, 0.5), (20, 1.05)])
+def test_a_traces_wobble_is_measured_as_far_as_the_noise_allows(noise, most_left):
+    pixels = render((60, 400), [Vessel(arc((200, 30), 0, 600), 5)], blur=OPTICS)
+    pixels += np.random.default_rng(0).normal(0, noise, pixels.shape)
+    points = np.zeros((180, COLUMNS), np.float32)
+    wobble = 0.3 * np.sin(2 * np.pi * np.arange(180) / 9)
+    points[:, X], points[:, Y], points[:, TX], points[:, WIDTH] = 20 + 2 * np.arange(180), 30 + wobble, 1, 5
+    measured = measure_widths(np.rint(pixels).astype(np.uint8), Traces(np.array([0, 180]), points), 2, "dark")
+    assert np.nanstd((wobble + measured.wobbles)[4:-4]) < most_left * wobble.std()
 
 
 def test_bright_vessels_on_a_slope(run):
