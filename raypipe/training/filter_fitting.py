@@ -1,8 +1,6 @@
 """Fits the weights of the learned filter."""
 
-import functools
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import torch
@@ -13,12 +11,13 @@ from raypipe.actors.learned_filter.convolution import MIDDLE, ONE
 from raypipe.actors.learned_filter.inputs import INPUTS
 from raypipe.schemas.model import FILTER_LAYERS
 from raypipe.training import filter_samples as samples
-from raypipe.training.fitting import Schedule, halved_precision, optimise
+from raypipe.training.optimising import Schedule, halved_precision, optimise_in_shares
 
-_SHARES = 2  # of a step, each on a thread. It is fixed, so that the cores do not change the weights
 _SIDE = 64  # cells of a piece
+_OUTSIDE_CHANCE = 0.3  # that a piece is kept whose middle is outside the field
 _LINE_SIGMA, _WIDTH_SHARE = 1.1, 0.15  # the target's spread about a centerline: px, and of the vessel's width
 _INPUT_GAIN = 3.0  # brings the inputs to about unit spread; it is folded into the first layer
+_USED_OUTPUTS = 8  # of the last layer's: the others only pad it
 _RARE = -2.5  # the logit that untrained outputs start from
 
 
@@ -41,9 +40,9 @@ class FilterNetwork(torch.nn.Module):
         for name, layer in self.layers.items():
             rows, columns, channels, _ = FILTER_LAYERS[name]
             weight = layer.weight.view(-1, rows, columns, channels).permute(0, 3, 1, 2)
-            made = functional.conv2d(
-                h, weight, layer.bias, stride=2 if name.startswith("down") else 1, padding=rows // 3
-            )
+            used = slice(_USED_OUTPUTS if name == "leave" else None)
+            stride = 2 if name.startswith("down") else 1
+            made = functional.conv2d(h, weight[used], layer.bias[used], stride, padding=rows // 3)
             if name.startswith("mix"):
                 made += h
             elif name.startswith("down"):
@@ -96,7 +95,6 @@ def fit_filter(
     stepped: Callable[[], object],
 ) -> dict[str, np.ndarray]:
     """From samples, from scratch or by going on from `start`."""
-    randoms = np.random.default_rng(seed).spawn(_SHARES)
     torch.manual_seed(seed)
     fitted = FilterNetwork()
     if start:
@@ -109,27 +107,19 @@ def fit_filter(
             view = views[random.integers(len(views))]
             top, left = (random.integers(length - side + 1) for length in view.shape[:2])
             piece = view[top : top + side, left : left + side]
-            if (
-                piece[side // 2, side // 2, :INPUTS] != MIDDLE
-            ).any() or random.random() < 0.3:  # mostly in the field
+            in_field = (piece[side // 2, side // 2, :INPUTS] != MIDDLE).any()
+            if in_field or random.random() < _OUTSIDE_CHANCE:
                 return piece
 
-    def share_of_gradients(random: np.random.Generator) -> tuple[torch.Tensor, ...]:
-        pieces = np.stack([next_piece(random) for _ in range(schedule.pieces // _SHARES)])
-        cells = torch.from_numpy(samples.turn(pieces, random))
+    def loss_of(count: int, random: np.random.Generator) -> torch.Tensor:
+        cells = torch.from_numpy(samples.turn(np.stack([next_piece(random) for _ in range(count)]), random))
         with halved_precision():
             outputs = fitted(cells[..., :INPUTS])
         outputs, cells = (
             part.permute(3, 0, 1, 2).to(torch.float32, memory_format=torch.contiguous_format)
             for part in (outputs, cells)
         )
-        return torch.autograd.grad(loss(outputs, cells) / _SHARES, parameters)
+        return loss(outputs, cells)
 
-    def find_gradients() -> None:
-        for parameter, *shares in zip(parameters, *threads.map(share_of_gradients, randoms), strict=True):
-            parameter.grad = functools.reduce(torch.add, shares)
-
-    parameters = list(fitted.parameters())
-    with ThreadPoolExecutor(_SHARES, initializer=torch.set_flush_denormal, initargs=(True,)) as threads:
-        optimise([fitted], schedule, find_gradients, stepped)
+    optimise_in_shares(fitted, schedule, seed, loss_of, stepped)
     return fitted.export()

@@ -1,25 +1,19 @@
 """Fits the weights of a trace network. Only training needs PyTorch."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from llvmlite.binding import get_host_cpu_features
 from torch.nn import functional
 
 from raypipe.actors.lanes import WIDE
 from raypipe.actors.trace_network import LOG_WIDTH, LOGIT, SHIFT, Evidence
 from raypipe.actors.traces import Traces
+from raypipe.training.optimising import Schedule, halved_precision, optimise_in_shares
 
 _PIECE_POINTS = 700
 _CHANNELS = 16
-_HALVED = bool(get_host_cpu_features().get("avx512bf16"))
-
-
-def halved_precision() -> torch.autocast:
-    """bfloat16, where the processor makes it faster."""
-    return torch.autocast("cpu", enabled=_HALVED)
 
 
 class Piece(NamedTuple):
@@ -28,13 +22,6 @@ class Piece(NamedTuple):
     inputs: np.ndarray  # (points, sections + facts) float16
     neighbours: np.ndarray  # (layers, 2, points) int16; -1 for none
     targets: np.ndarray  # (points, 3) float16
-
-
-class Schedule(NamedTuple):
-    steps: int
-    pieces: int  # in a step
-    rate: float = 0.01
-    decay: float = 0.05
 
 
 def cut_pieces(
@@ -157,50 +144,15 @@ def fit(
     stepped: Callable[[], object],
 ) -> dict[str, np.ndarray]:
     """Weights for `judge`, from scratch or by going on from `start`."""
-    random = np.random.default_rng(seed)
     torch.manual_seed(seed)
     sample = np.concatenate([piece.inputs[::50] for piece in pieces], dtype=np.float32)
     network = Network(sample, len(pieces[0].neighbours), len(start["input_bias"]) if start else _CHANNELS)
     if start:
         network.restore(start)
 
-    def find_gradients() -> None:
-        inputs, neighbours, targets = batch(
-            [pieces[index] for index in random.integers(len(pieces), size=schedule.pieces)]
-        )
-        loss(network.quickly(inputs, neighbours), targets).backward()
+    def loss_of(count: int, random: np.random.Generator) -> torch.Tensor:
+        inputs, neighbours, targets = batch([pieces[at] for at in random.integers(len(pieces), size=count)])
+        return loss(network.quickly(inputs, neighbours), targets)
 
-    optimise([network], schedule, find_gradients, stepped)
+    optimise_in_shares(network, schedule, seed, loss_of, stepped)
     return network.export()
-
-
-def optimise(
-    networks: Sequence[Any],
-    schedule: Schedule,
-    find_gradients: Callable[[], object],
-    stepped: Callable[[], object],
-) -> None:
-    """Muon fits each network's `input` and `hidden` layers, and AdamW the rest."""
-    # On matrices this small, PyTorch's threads gain a third at best, and lose tenfold on a busy machine.
-    torch.set_num_threads(1)
-    matrices = [layer.weight for network in networks for layer in (network.input, *network.hidden)]
-    parts = [part for network in networks for part in network.parameters()]
-    others = [part for part in parts if not any(part is matrix for matrix in matrices)]
-    optimisers = [
-        torch.optim.Muon(matrices, schedule.rate, weight_decay=schedule.decay),
-        torch.optim.AdamW(others, schedule.rate / 3, weight_decay=0),
-    ]
-    decays = [
-        torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0.01, schedule.steps) for optimiser in optimisers
-    ]
-    torch.set_flush_denormal(True)  # dead units make gradients tiny, and those are slow
-    try:
-        for _ in range(schedule.steps):
-            find_gradients()
-            for optimiser, decay in zip(optimisers, decays, strict=True):
-                optimiser.step()
-                optimiser.zero_grad()
-                decay.step()
-            stepped()
-    finally:
-        torch.set_flush_denormal(False)

@@ -24,7 +24,8 @@ from raypipe.schemas.photograph import pack_photograph
 from raypipe.schemas.settings import Settings
 from raypipe.training.filter_fitting import fit_filter
 from raypipe.training.filter_samples import make_sample
-from raypipe.training.fitting import Piece, Schedule, cut_pieces, fit
+from raypipe.training.fitting import Piece, cut_pieces, fit
+from raypipe.training.optimising import Schedule
 from raypipe.training.truth import Centerlines, targets
 from raypipe.training.views import Random, View, empty_view, synthetic_view, vary
 

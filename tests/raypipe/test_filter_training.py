@@ -54,6 +54,22 @@ def test_turning_a_sample_gives_the_sample_of_the_turned_view():
     assert len(met) == 8
 
 
+def test_muon_takes_the_steps_of_pytorchs(torch):
+    from raypipe.training.optimising import Muon
+
+    torch.manual_seed(0)
+    start = [torch.randn(shape) for shape in ((16, 48), (64, 16), (16, 48))]
+    ours, theirs = ([matrix.clone() for matrix in start] for _ in range(2))
+    optimisers = Muon(ours, 0.1, 0.2), torch.optim.Muon(theirs, 0.1, weight_decay=0.2)
+    for _ in range(5):
+        for first, second in zip(ours, theirs, strict=True):
+            first.grad = second.grad = torch.randn(first.shape)
+        for optimiser in optimisers:
+            optimiser.step()
+    for before, first, second in zip(start, ours, theirs, strict=True):
+        assert (first - second).norm() < 0.02 * (second - before).norm()  # theirs rounds to bfloat16
+
+
 def test_fine_tuning_a_model_of_format_1_says_what_to_do_instead(torch):
     from raypipe.training.trainer import Plan, Trainer
 

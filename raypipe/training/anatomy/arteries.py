@@ -14,7 +14,8 @@ from raypipe.actors.anatomy.layout import lay_out
 from raypipe.actors.trace_network import Evidence
 from raypipe.training.anatomy.examples import Sample
 from raypipe.training.anatomy.steps import network_for, piece_of, run
-from raypipe.training.fitting import Network, Piece, Schedule, batch, optimise
+from raypipe.training.fitting import Network, Piece, batch
+from raypipe.training.optimising import Schedule, optimise
 from raypipe.training.views import Random
 
 _COMPARED = 3 * BEAD_OUTPUTS + 1

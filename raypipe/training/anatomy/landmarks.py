@@ -13,7 +13,8 @@ from raypipe.actors.anatomy.thumbnail import SIDE, Thumbnail
 from raypipe.actors.anatomy.vessels import Circle, as_xy, unit
 from raypipe.training.anatomy.examples import Sample
 from raypipe.training.anatomy.steps import network_for, piece_of, run
-from raypipe.training.fitting import Piece, Schedule, optimise
+from raypipe.training.fitting import Piece
+from raypipe.training.optimising import Schedule, optimise
 from raypipe.training.views import Random
 
 _PEAK_SIGMA = 0.7 * 2 / CELLS  # radii of the field

@@ -12,7 +12,7 @@ from raypipe.schemas.model import Model
 from raypipe.training.anatomy.arteries import fit_arteries
 from raypipe.training.anatomy.examples import Example, Sample, draw_sample
 from raypipe.training.anatomy.landmarks import fit_landmarks, fit_rim
-from raypipe.training.fitting import Schedule
+from raypipe.training.optimising import Schedule
 
 _FEWEST_POINTS = 300  # in a view whose vessels are worth classing
 
