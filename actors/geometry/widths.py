@@ -98,19 +98,21 @@ def _crossing(profile: np.ndarray, start: int, way: int, level: float) -> float:
 
 @inlined
 def _wobble(own: np.ndarray, sums: np.ndarray, count: int, spacing: f32, usual: float) -> float:
-    """The shift in px that best fits the mean of `count` profiles to one of them.
+    """The shift in px that, with a change of brightness, best fits the mean of `count` profiles to one.
 
     It shrinks towards 0 as the misfit that is left makes it less sure than the `usual` shift is large.
     """
-    products = slopes = misfits = level = lanes16(0)
+    slopes = misfits = products = slope_squares = misfit_squares = lanes16(0)
     for at in range(0, _SAMPLES, WIDE):
-        slope = load16(sums, _MOST_LAG + at + 1) - load16(sums, _MOST_LAG + at - 1)
+        slope = (f32(0.5) / spacing) * (load16(sums, _MOST_LAG + at + 1) - load16(sums, _MOST_LAG + at - 1))
         misfit = load16(sums, _MOST_LAG + at) - f32(count) * load16(own, at)
-        products, slopes = products + slope * misfit, slopes + slope * slope
-        misfits, level = misfits + misfit * misfit, level + misfit
-    product, steepness = total(products) / (2 * spacing), total(slopes) / (2 * spacing) ** 2
-    noise = max(total(misfits) - total(level) ** 2 / _SAMPLES - product**2 / steepness, 0) / _SAMPLES
-    return product / (steepness + noise * max(_GRAIN / spacing, 1) / usual**2)
+        slopes, misfits, products = slopes + slope, misfits + misfit, products + slope * misfit
+        slope_squares, misfit_squares = slope_squares + slope * slope, misfit_squares + misfit * misfit
+    covariance = total(products) - total(slopes) * total(misfits) / _SAMPLES
+    steepness = total(slope_squares) - total(slopes) ** 2 / _SAMPLES
+    unexplained = total(misfit_squares) - total(misfits) ** 2 / _SAMPLES - covariance**2 / steepness
+    independent = _SAMPLES * min(float(spacing) / _GRAIN, 1.0)
+    return covariance / (steepness + abs(unexplained) / (independent * usual**2))
 
 
 @kernel

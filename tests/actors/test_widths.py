@@ -41,9 +41,12 @@ def test_a_neighbour_one_width_away_changes_nothing(run, profile, width):
         check(points, vessel)
 
 
+@pytest.mark.parametrize("uneven", [False, True])
 @pytest.mark.parametrize(("noise", "most_left"), [(0, 0.1), (1, 0.5), (20, 1.05)])
-def test_a_traces_wobble_is_measured_as_far_as_the_noise_allows(noise, most_left):
+def test_a_traces_wobble_is_measured_as_far_as_the_noise_allows(noise, most_left, uneven):
     pixels = render((60, 400), [Vessel(arc((200, 30), 0, 600), 5)], blur=OPTICS)
+    y, x = np.indices(pixels.shape)
+    pixels += uneven * (y - 30 + 10 * np.sin(x / 4))
     pixels += np.random.default_rng(0).normal(0, noise, pixels.shape)
     points = np.zeros((180, COLUMNS), np.float32)
     wobble = 0.3 * np.sin(2 * np.pi * np.arange(180) / 9)
