@@ -3,7 +3,7 @@
 name: raypipe
 services:
   raypipe:
-    image: raypipe:0.3.1
+    image: raypipe:0.4.0
     build:
       context: ..
       dockerfile: deploy/Dockerfile
