@@ -16,7 +16,7 @@ from raypipe.schemas.model import FILTER_LAYERS
 COS, SIN, LOG_WIDTH, OUTPUTS = range(4, 8)
 DIRECTION_GAIN, WIDTH_GAIN = 3.0, 2.0
 OUTPUT_ONE = ONE // 2  # the byte above MIDDLE that stands for an output of 1
-_HALF = WIDE // 2
+CELL_BYTES = WIDE // 2  # the outputs, padded to half the lanes
 _NOTHING = Grid(np.zeros(256, np.uint8), 0, 0, 0)
 
 
@@ -27,10 +27,10 @@ def prepare(weights: dict[str, np.ndarray]) -> dict[str, Layer]:
         if name == "leave":
             # A cell's outputs fill half the lanes, so two neighbours are made from one wider window.
             halves = [
-                np.pad(matrix[..., :_HALF], ((0, 0), pads, (0, 0), (0, 0))) for pads in ((0, 1), (1, 0))
+                np.pad(matrix[..., :CELL_BYTES], ((0, 0), pads, (0, 0), (0, 0))) for pads in ((0, 1), (1, 0))
             ]
             matrix = np.concatenate(halves, axis=3) * (OUTPUT_ONE / ONE)
-            biases = np.tile(biases[:_HALF] * OUTPUT_ONE + MIDDLE, 2) / ONE
+            biases = np.tile(biases[:CELL_BYTES] * OUTPUT_ONE + MIDDLE, 2) / ONE
         paired = name.startswith(("mix", "leave"))
         layers[name] = (
             quantise_pairs(matrix, biases) if paired else quantise(matrix, biases, MIDDLE * (name == "enter"))
@@ -73,7 +73,7 @@ def apply_network(layers: dict[str, Layer], inputs: np.ndarray, seen: np.ndarray
                 finer = _grid(out, 1 + row, steps=(2, 2))
                 convolve(Layer(*half), _grid(source), line, finer, finer, spans[level])
         elif name == "leave":
-            out = blank(0, _HALF)
+            out = blank(0, CELL_BYTES)
             windows, pairs = _grid(source, 0, 0, (1, 2)), _grid(out, steps=(1, 2))
             convolve_pairs(layer, windows, _NOTHING, pairs, spans[1])
             _clear_beyond(out.view(np.uint64)[..., 0], spans[0])

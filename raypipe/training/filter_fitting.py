@@ -17,7 +17,6 @@ _SIDE = 64  # cells of a piece
 _OUTSIDE_CHANCE = 0.3  # that a piece is kept whose middle is outside the field
 _LINE_SIGMA, _WIDTH_SHARE = 1.1, 0.15  # the target's spread about a centerline: px, and of the vessel's width
 _INPUT_GAIN = 3.0  # brings the inputs to about unit spread; it is folded into the first layer
-_USED_OUTPUTS = 8  # of the last layer's: the others only pad it
 _RARE = -2.5  # the logit that untrained outputs start from
 
 
@@ -40,7 +39,7 @@ class FilterNetwork(torch.nn.Module):
         for name, layer in self.layers.items():
             rows, columns, channels, _ = FILTER_LAYERS[name]
             weight = layer.weight.view(-1, rows, columns, channels).permute(0, 3, 1, 2)
-            used = slice(_USED_OUTPUTS if name == "leave" else None)
+            used = slice(network.CELL_BYTES if name == "leave" else None)
             stride = 2 if name.startswith("down") else 1
             made = functional.conv2d(h, weight[used], layer.bias[used], stride, padding=rows // 3)
             if name.startswith("mix"):

@@ -155,8 +155,7 @@ def test_no_name_leads_out_of_the_results_folder(tmp_path, run, stored, png, nam
 
 
 @pytest.mark.parametrize(
-    ("name", "kept"),
-    [("x.tar", 2048), ("x.tar", 2100), ("x.tar", 2600), ("x.tar.gz", -30)],
+    ("name", "kept"), [("x.tar", 2048), ("x.tar", 2100), ("x.tar", 2600), ("x.tar.gz", -30)]
 )
 def test_a_truncated_archive_fails_until_it_is_mended(tmp_path, run, found, png, name, kept):
     members = [(f"{number}.png", png(number)) for number in range(1, 5)]
