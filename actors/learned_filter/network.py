@@ -3,12 +3,16 @@
 Its layers are `FILTER_LAYERS` in schemas/model.py. After each, values are clipped to the range of a byte.
 """
 
+from collections import deque
+from collections.abc import Iterator
+
 import numpy as np
 
 from raypipe.actors.kernels import kernel
 from raypipe.actors.lanes import WIDE
-from raypipe.actors.learned_filter.convolution import BLOCK, MIDDLE, ONE, Grid, Layer, convolve, quantise
+from raypipe.actors.learned_filter.convolution import MIDDLE, ONE, Grid, Layer, convolve, grid, quantise
 from raypipe.actors.learned_filter.row_pairs import convolve_pairs, quantise_pairs
+from raypipe.actors.learned_filter.sums import BLOCK
 from raypipe.schemas.model import FILTER_LAYERS
 
 # The outputs for a cell. The first four are the logits of its pixels, row by row. COS and SIN are of twice
@@ -38,55 +42,60 @@ def prepare(weights: dict[str, np.ndarray]) -> dict[str, Layer]:
     return layers
 
 
-def apply_network(layers: dict[str, Layer], inputs: np.ndarray, seen: np.ndarray) -> np.ndarray:
+def apply_network(layers: dict[str, Layer], inputs: np.ndarray, seen: np.ndarray | None = None) -> np.ndarray:
     """(rows, columns, 8) signed bytes from (rows, columns, inputs), whose sides are multiples of 8.
 
     `seen` has half as many rows and columns, and says where outputs are wanted. Beyond the first and
     the last such cell of a row they are 0.
     """
+    (last,) = deque(maps_in_turn(layers, inputs, seen), 1)
+    return last[1:-1, 1 : inputs.shape[1] + 1]
+
+
+def maps_in_turn(
+    layers: dict[str, Layer], inputs: np.ndarray, seen: np.ndarray | None = None, zero: int = 0
+) -> Iterator[np.ndarray]:
+    """The inputs and then each layer's map, which a later layer may write over.
+
+    Maps have a border of one cell, and spare cells on the right. After the inputs, these hold `zero`.
+    """
     rows, columns, _ = inputs.shape
-    spans = _spans(seen)
+    spans = _spans(np.ones((rows // 2, columns // 2), bool) if seen is None else seen)
     wide = columns + 4 * BLOCK  # the last block of a row runs over
 
     def blank(level: int, channels: int) -> np.ndarray:
-        """With a border of one cell."""
-        return np.zeros(((rows >> level) + 2, (wide >> level) + 2, channels), np.uint8)
+        return np.full(((rows >> level) + 2, (wide >> level) + 2, channels), zero, np.uint8)
 
     source = np.full((rows + 2, wide + 2, inputs.shape[2]), MIDDLE, np.uint8)
     source[1:-1, 1 : columns + 1] = inputs
     skipped: list[np.ndarray] = []
     spares: dict[int, np.ndarray] = {}
+    yield source
     for name, layer in layers.items():
         level, line, channels = len(skipped), source.strides[0], len(layer.gains)
         if name.startswith("mix"):
             out = spares[level] if level in spares else blank(level, channels)
             spares[level] = source
-            convolve_pairs(layer, _grid(source, 0, 0), _grid(source), _grid(out), spans[level + 1] * 2)
+            convolve_pairs(layer, grid(source, 0, 0), grid(source), grid(out), spans[level + 1] * 2)
         elif name.startswith("down"):
             skipped.append(source)
             out = blank(level + 1, channels)
-            convolve(layer, _grid(source, steps=(2, 2)), line, _NOTHING, _grid(out), spans[level + 1])
+            convolve(layer, grid(source, steps=(2, 2)), line, _NOTHING, grid(out), spans[level + 1])
         elif name.startswith("up"):  # each half of the outputs is added to two cells of one finer row
             out = skipped.pop()
             halves = (part.reshape(2, -1, *part.shape[1:]) for part in layer)
             for row, half in enumerate(zip(*halves, strict=True)):
-                finer = _grid(out, 1 + row, steps=(2, 2))
-                convolve(Layer(*half), _grid(source), line, finer, finer, spans[level])
+                finer = grid(out, 1 + row, steps=(2, 2))
+                convolve(Layer(*half), grid(source), line, finer, finer, spans[level])
         elif name == "leave":
             out = blank(0, CELL_BYTES)
-            windows, pairs = _grid(source, 0, 0, (1, 2)), _grid(out, steps=(1, 2))
+            windows, pairs = grid(source, 0, 0, (1, 2)), grid(out, steps=(1, 2))
             convolve_pairs(layer, windows, _NOTHING, pairs, spans[1])
             _clear_beyond(out.view(np.uint64)[..., 0], spans[0])
         else:
             out = blank(0, channels)
-            convolve(layer, _grid(source, 0, 0), line, _NOTHING, _grid(out), spans[0])
-        source = out
-    return source[1:-1, 1 : columns + 1]
-
-
-def _grid(cells: np.ndarray, row: int = 1, column: int = 1, steps: tuple[int, int] = (1, 1)) -> Grid:
-    down, across, _ = cells.strides
-    return Grid(cells.ravel(), row * down + column * across, steps[0] * down, steps[1] * across)
+            convolve(layer, grid(source, 0, 0), line, _NOTHING, grid(out), spans[0])
+        yield (source := out)
 
 
 def _spans(seen: np.ndarray) -> list[np.ndarray]:

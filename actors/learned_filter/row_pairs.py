@@ -18,38 +18,38 @@ from numba.extending import intrinsic
 from raypipe.actors.kernels import kernel
 from raypipe.actors.lanes import WIDE, address
 from raypipe.actors.learned_filter.convolution import (
-    BLOCK,
     MIDDLE,
-    QUAD,
     Grid,
     Layer,
     add_row,
-    begin,
     finish,
-    quantise,
-    sum_and_difference,
+    round_weights,
+    rounding_biases,
 )
+from raypipe.actors.learned_filter.sums import BLOCK, QUAD, begin, sum_and_difference
 
 _RUN = 32  # bytes that are halved at a time; a cell must hold a multiple of them
-_FACTORS = np.array([(2, 0, 0), (1, 1, 1), (1, -1, 1), (0, 0, 2)], np.float32)
 
 
-def quantise_pairs(weights: np.ndarray, biases: np.ndarray, rounding: float = 0.2) -> Layer:
+def quantise_pairs(weights: np.ndarray, biases: np.ndarray, zero: int = 0, rounding: float = 0.2) -> Layer:
     """As `quantise`. The layer has four rows of weights, and the biases of m₁ and then of m₂.
 
     Half sums are rounded up and half differences down, on average by `rounding`, which the biases take back.
     """
-    layer = quantise((_FACTORS[..., None, None, None] * weights).sum(axis=1), biases)
-    totals = layer.weights.sum(axis=(2, 4)).swapaxes(0, 1).reshape(len(_FACTORS), -1)
-    zeros = np.array([MIDDLE - rounding, rounding, MIDDLE - rounding, MIDDLE - rounding])[:, None] * totals
-    first = layer.biases - zeros[1] - (zeros[0] + zeros[3]) / 2
+    above, level, below = weights
+    outer = above + below
+    quads, gains, totals = round_weights(np.array([2 * above, outer + level, outer - level, 2 * below]))
+    zeros = (
+        np.array([MIDDLE - rounding, zero + rounding, MIDDLE - rounding, MIDDLE - rounding])[:, None] * totals
+    )
+    first = rounding_biases(biases, gains) - zeros[1] - (zeros[0] + zeros[3]) / 2
     second = (zeros[3] - zeros[0]) / 2 - zeros[2]
-    return layer._replace(biases=np.rint([*first, *second]).astype(np.int32))
+    return Layer(quads, np.rint(np.concatenate([first, second])).astype(np.int32), gains)
 
 
 def convolve_pairs(layer: Layer, windows: Grid, start: Grid, out: Grid, spans: np.ndarray) -> None:
     """As `convolve`, with one span for each pair of rows."""
-    _convolve_pairs(layer, windows, start, out, spans, np.empty(len(_FACTORS) * windows.row_step, np.uint8))
+    _convolve_pairs(layer, windows, start, out, spans, np.empty(4 * windows.row_step, np.uint8))
 
 
 @intrinsic
