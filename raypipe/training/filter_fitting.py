@@ -1,27 +1,27 @@
 """Fits the weights of the learned filter."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import torch
-from torch.nn import functional
 
 from raypipe.actors.learned_filter import network
-from raypipe.actors.learned_filter.convolution import MIDDLE, ONE
+from raypipe.actors.learned_filter.gradients import STEEPEST, backwards, forwards
 from raypipe.actors.learned_filter.inputs import INPUTS
 from raypipe.schemas.model import FILTER_LAYERS
-from raypipe.training import filter_samples as samples
-from raypipe.training.optimising import Schedule, halved_precision, optimise_in_shares
+from raypipe.training.filter_loss import loss_slopes, second_opinion
+from raypipe.training.filter_samples import draw_mosaic
+from raypipe.training.optimising import Schedule, optimise_in_shares
 
-_SIDE = 64  # cells of a piece
-_OUTSIDE_CHANCE = 0.3  # that a piece is kept whose middle is outside the field
-_LINE_SIGMA, _WIDTH_SHARE = 1.1, 0.15  # the target's spread about a centerline: px, and of the vessel's width
 _INPUT_GAIN = 3.0  # brings the inputs to about unit spread; it is folded into the first layer
 _RARE = -2.5  # the logit that untrained outputs start from
+_MOST_TRUST = 0.65  # in the second opinion, from halfway on
+_SPREAD = 3.0  # of a layer's slopes, in steps of a byte: less rounds more to 0, and more clips more
+_ADAPTATION = 0.1  # the share of its error that a layer's scale makes up in a step
 
 
-class FilterNetwork(torch.nn.Module):
-    """`actors.learned_filter.network.apply_network` in floats. Its layers are matrices, as Muon needs."""
+class FilterWeights(torch.nn.Module):
+    """The layers as matrices, which Muon needs."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -32,26 +32,6 @@ class FilterNetwork(torch.nn.Module):
         self.input, *self.hidden, self.output = self.layers.values()
         self.registered = torch.nn.ModuleList(self.hidden)
         self.output.bias.data[:4] = _RARE
-
-    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
-        """(pieces, rows, columns, OUTPUTS) from (pieces, rows, columns, INPUTS) bytes."""
-        h, skipped = ((inputs.float() - MIDDLE) * (_INPUT_GAIN / ONE)).permute(0, 3, 1, 2), []
-        for name, layer in self.layers.items():
-            rows, columns, channels, _ = FILTER_LAYERS[name]
-            weight = layer.weight.view(-1, rows, columns, channels).permute(0, 3, 1, 2)
-            used = slice(network.CELL_BYTES if name == "leave" else None)
-            stride = 2 if name.startswith("down") else 1
-            made = functional.conv2d(h, weight[used], layer.bias[used], stride, padding=rows // 3)
-            if name.startswith("mix"):
-                made += h
-            elif name.startswith("down"):
-                skipped.append(h)
-            elif name.startswith("up"):
-                count, _, rows, columns = made.shape
-                finer = made.permute(0, 2, 3, 1).reshape(count, rows, columns, 2, -1).transpose(2, 3)
-                made = finer.reshape(count, 2 * rows, 2 * columns, -1).permute(0, 3, 1, 2) + skipped.pop()
-            h = made if name == "leave" else functional.hardtanh(made, 0, 255 / ONE)
-        return h.permute(0, 2, 3, 1)[..., : network.OUTPUTS]
 
     @torch.no_grad()
     def export(self) -> dict[str, np.ndarray]:
@@ -69,21 +49,14 @@ class FilterNetwork(torch.nn.Module):
             layer.bias[:] = torch.tensor(weights[f"{name}_bias"])
         self.input.weight /= _INPUT_GAIN
 
-
-def loss(outputs: torch.Tensor, cells: torch.Tensor) -> torch.Tensor:
-    """Both take the channels first, so that each is contiguous."""
-    cos, sin, log_width = (cells[at] - MIDDLE for at in (samples.COS, samples.SIN, samples.LOG_WIDTH))
-    log_width = log_width / samples.PER_LOG
-    variance = _LINE_SIGMA**2 + (_WIDTH_SHARE * log_width.exp()).square()
-    lines = torch.exp(
-        (cells[samples.DISTANCES].square() * (-0.5 / samples.PER_PX**2 / variance)).clamp(min=-20)
-    )
-    errors = (
-        0.05 * (outputs[network.COS] / network.DIRECTION_GAIN - cos / samples.PER_COS).square()
-        + 0.05 * (outputs[network.SIN] / network.DIRECTION_GAIN - sin / samples.PER_COS).square()
-        + 0.1 * (outputs[network.LOG_WIDTH] / network.WIDTH_GAIN - log_width).square()
-    )
-    return functional.binary_cross_entropy_with_logits(outputs[:4], lines) + (lines.mean(0) * errors).mean()
+    def gradients(self, arrays: dict[str, np.ndarray]) -> list[torch.Tensor]:
+        """In the order of `parameters`, from those of the exported arrays."""
+        found = {}
+        for name, layer in self.layers.items():
+            gain = _INPUT_GAIN if layer is self.input else 1
+            found[layer.weight] = gain * torch.from_numpy(arrays[name]).flatten(0, 2).T
+            found[layer.bias] = torch.from_numpy(arrays[f"{name}_bias"])
+        return [found[parameter] for parameter in self.parameters()]
 
 
 def fit_filter(
@@ -95,30 +68,25 @@ def fit_filter(
 ) -> dict[str, np.ndarray]:
     """From samples, from scratch or by going on from `start`."""
     torch.manual_seed(seed)
-    fitted = FilterNetwork()
+    fitted = FilterWeights()
     if start:
         fitted.restore(start)
-    side = min(_SIDE, max(min(view.shape[:2]) for view in views))
-    views = [view for view in views if min(view.shape[:2]) >= side]
 
-    def next_piece(random: np.random.Generator) -> np.ndarray:
-        while True:
-            view = views[random.integers(len(views))]
-            top, left = (random.integers(length - side + 1) for length in view.shape[:2])
-            piece = view[top : top + side, left : left + side]
-            in_field = (piece[side // 2, side // 2, :INPUTS] != MIDDLE).any()
-            if in_field or random.random() < _OUTSIDE_CHANCE:
-                return piece
+    def gradients_of(count: int, random: np.random.Generator) -> Iterator[list[torch.Tensor]]:
+        scales = np.full(len(FILTER_LAYERS), float(STEEPEST))
+        for step in range(schedule.steps):
+            weights, cells = fitted.export(), draw_mosaic(views, count, random)
+            layers, inputs = network.prepare(weights), cells[..., :INPUTS].copy()
+            outputs, kept = forwards(layers, inputs)
+            trust = _MOST_TRUST * min(2 * step / schedule.steps, 1)
+            # Trust shrinks the slopes. The sign makes the kernels' rounding err both ways.
+            gain = (1 + trust) * (-1) ** step
+            opinion = second_opinion(layers, inputs, random)
+            slopes = loss_slopes(outputs, cells, opinion, trust, gain * STEEPEST, random)
+            arrays, spreads = backwards(weights, gain * cells[..., 0].size * scales, slopes, kept)
+            scales[:-1] *= (_SPREAD / spreads[:-1].clip(_SPREAD / 10)) ** _ADAPTATION
+            scales = scales.clip(1e-3, 1e6)
+            yield fitted.gradients(arrays)
 
-    def loss_of(count: int, random: np.random.Generator) -> torch.Tensor:
-        cells = torch.from_numpy(samples.turn(np.stack([next_piece(random) for _ in range(count)]), random))
-        with halved_precision():
-            outputs = fitted(cells[..., :INPUTS])
-        outputs, cells = (
-            part.permute(3, 0, 1, 2).to(torch.float32, memory_format=torch.contiguous_format)
-            for part in (outputs, cells)
-        )
-        return loss(outputs, cells)
-
-    optimise_in_shares(fitted, schedule, seed, loss_of, stepped)
+    optimise_in_shares(fitted, schedule, seed, gradients_of, stepped)
     return fitted.export()

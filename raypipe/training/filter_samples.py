@@ -1,5 +1,8 @@
 """What the learned filter is trained on: its inputs for a view, beside the labels drawn on the same cells."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 
 from raypipe.actors.kernels import kernel
@@ -7,18 +10,24 @@ from raypipe.actors.learned_filter.convolution import MIDDLE
 from raypipe.actors.learned_filter.inputs import INPUTS
 from raypipe.training.truth import Centerlines
 
-# The bytes of a cell after its inputs: each pixel's distance from a centerline; then, signed, the cosine and
-# the sine of twice that line's angle, and the log of its width.
-DISTANCES, COS, SIN, LOG_WIDTH = slice(INPUTS, INPUTS + 4), *range(INPUTS + 4, INPUTS + 7)
-PER_PX, PER_COS, PER_LOG = 8, 127, 32  # steps of a byte
+# The bytes of a cell after its inputs: for each pixel, the height of a bell along the nearest centerline;
+# then, signed, the cosine and the sine of twice that line's angle, and the log of its width.
+LINES, COS, SIN, LOG_WIDTH = slice(INPUTS, INPUTS + 4), *range(INPUTS + 4, INPUTS + 7)
+PER_LINE, PER_COS, PER_LOG = 255, 127, 32  # steps of a byte
+_LINE_SIGMA, _WIDTH_SHARE = 1.1, 0.15  # the bell's spread: px, and of the vessel's width
+SIDE = 64  # cells of a piece
+ABREAST = 3  # pieces in a row of a mosaic
+_OUTSIDE_CHANCE = 0.3  # that a piece is kept whose middle is outside the field
 _FAR = 25.0  # px
 _MOST_CELLS = 272  # on a side of a sample, which bounds the memory
 
 
 def make_sample(inputs: np.ndarray, truth: Centerlines, random: np.random.Generator) -> np.ndarray:
     """(rows, columns, bytes) for a window of the view. `truth` is in working pixels."""
-    top, left = (int(random.integers(max(side - _MOST_CELLS, 0) + 1)) for side in inputs.shape[:2])
+    top, left = (_place_window(length, _MOST_CELLS, random) for length in inputs.shape[:2])
     inputs = inputs[top : top + _MOST_CELLS, left : left + _MOST_CELLS]
+    lacking = [(0, max(SIDE - length, 0)) for length in inputs.shape[:2]]
+    inputs = np.pad(inputs, [*lacking, (0, 0)], constant_values=MIDDLE)
     rows, columns, _ = inputs.shape
     corner = 2 * np.array([left, top])
     distances, nearest = _draw(
@@ -30,30 +39,66 @@ def make_sample(inputs: np.ndarray, truth: Centerlines, random: np.random.Genera
     )
     nearest = np.take_along_axis(nearest, distances.argmin(axis=2)[..., None], axis=2)[..., 0]
     tx, ty = np.vstack([truth.tangents, (0, 0)]).T
-    facts = np.column_stack(
-        [PER_COS * (tx * tx - ty * ty), PER_COS * 2 * tx * ty, PER_LOG * np.log(np.append(truth.widths, 1))]
-    )
+    widths = np.append(truth.widths, 1)
+    facts = np.column_stack([PER_COS * (tx * tx - ty * ty), PER_COS * 2 * tx * ty, PER_LOG * np.log(widths)])
     facts = (facts + MIDDLE + 0.5).clip(0, 255).astype(np.uint8)
-    return np.dstack([inputs, (distances * PER_PX + 0.5).astype(np.uint8), facts[nearest]])
+    falls = (-0.5 / (_LINE_SIGMA**2 + (_WIDTH_SHARE * widths) ** 2)).astype(np.float32)
+    lines = np.exp((distances * distances * falls[nearest, None]).clip(-20))
+    return np.dstack([inputs, (lines * PER_LINE + 0.5).astype(np.uint8), facts[nearest]])
 
 
-def turn(cells: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """(pieces, side, side, bytes), mirrored or transposed at random."""
-    ways = (
-        (lambda a: a[:, ::-1], [2, 3, 0, 1], SIN),
-        (lambda a: a[:, :, ::-1], [1, 0, 3, 2], SIN),
-        (lambda a: a.swapaxes(1, 2), [0, 2, 1, 3], COS),
-    )
-    order, negated = np.arange(cells.shape[3]), []
-    for move, pixels, opposed in ways:
-        if random.random() < 0.5:
-            cells = move(cells)
-            order[:4], order[DISTANCES] = order[:4][pixels], order[DISTANCES][pixels]
-            negated.append(opposed)
-    cells = cells.take(order, axis=3)
-    for channel in negated:
-        np.negative(cells[..., channel], out=cells[..., channel])  # modulo 256, about MIDDLE
-    return cells
+def draw_mosaic(samples: Sequence[np.ndarray], count: int, random: np.random.Generator) -> np.ndarray:
+    """Pieces of the samples, edge to edge."""
+    pieces = Turn.draw(random).of_samples(np.stack([_draw_piece(samples, random) for _ in range(count)]))
+    rows = pieces.reshape(-1, ABREAST, *pieces.shape[1:]).swapaxes(1, 2)
+    return rows.reshape(-1, ABREAST * SIDE, pieces.shape[3])
+
+
+def _draw_piece(samples: Sequence[np.ndarray], random: np.random.Generator) -> np.ndarray:
+    while True:
+        sample = samples[int(random.integers(len(samples)))]
+        top, left = (_place_window(length, SIDE, random) for length in sample.shape[:2])
+        piece = sample[top : top + SIDE, left : left + SIDE]
+        if (piece[SIDE // 2, SIDE // 2, :INPUTS] != MIDDLE).any() or random.random() < _OUTSIDE_CHANCE:
+            return piece
+
+
+def _place_window(length: int, side: int, random: np.random.Generator) -> int:
+    """Centred on any cell and then pushed inside, so that the field's rim is not seldom seen."""
+    return max(min(int(random.integers(length)) - side // 2, length - side), 0)
+
+
+class Turn(NamedTuple):
+    """One of the eight ways to mirror or turn a square."""
+
+    upended: bool
+    reversed: bool
+    transposed: bool  # after the other two
+
+    @classmethod
+    def draw(cls, random: np.random.Generator) -> Turn:
+        return cls(*(random.random(3) < 0.5).tolist())
+
+    def back(self) -> Turn:
+        return Turn(self.reversed, self.upended, True) if self.transposed else self
+
+    def of(self, cells: np.ndarray) -> np.ndarray:
+        """(..., rows, columns, bytes), of which the first four are a cell's pixels."""
+        return self._move(cells).take([*self._pixels(), *range(4, cells.shape[-1])], axis=-1)
+
+    def of_samples(self, cells: np.ndarray) -> np.ndarray:
+        cells = self.of(cells)
+        cells[..., LINES] = cells[..., LINES.start + self._pixels()]
+        for channel in [SIN] * (self.upended != self.reversed) + [COS] * self.transposed:
+            np.negative(cells[..., channel], out=cells[..., channel])  # modulo 256, about MIDDLE
+        return cells
+
+    def _move(self, cells: np.ndarray) -> np.ndarray:
+        cells = cells[..., :: -1 if self.upended else 1, :: -1 if self.reversed else 1, :]
+        return cells.swapaxes(-3, -2) if self.transposed else cells
+
+    def _pixels(self) -> np.ndarray:
+        return self._move(np.arange(4).reshape(2, 2, 1)).ravel()
 
 
 def _draw(

@@ -1,6 +1,6 @@
 """Fits the weights of a trace network. Only training needs PyTorch."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -150,9 +150,13 @@ def fit(
     if start:
         network.restore(start)
 
-    def loss_of(count: int, random: np.random.Generator) -> torch.Tensor:
-        inputs, neighbours, targets = batch([pieces[at] for at in random.integers(len(pieces), size=count)])
-        return loss(network.quickly(inputs, neighbours), targets)
+    def gradients_of(count: int, random: np.random.Generator) -> Iterator[Sequence[torch.Tensor]]:
+        while True:
+            inputs, neighbours, targets = batch(
+                [pieces[at] for at in random.integers(len(pieces), size=count)]
+            )
+            yield torch.autograd.grad(loss(network.quickly(inputs, neighbours), targets), parameters)
 
-    optimise_in_shares(network, schedule, seed, loss_of, stepped)
+    parameters = list(network.parameters())
+    optimise_in_shares(network, schedule, seed, gradients_of, stepped)
     return network.export()

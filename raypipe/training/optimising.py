@@ -1,7 +1,6 @@
 """The steps of gradient descent that fit every network."""
 
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -94,18 +93,16 @@ def optimise_in_shares(
     network: torch.nn.Module,
     schedule: Schedule,
     seed: int,
-    loss_of: Callable[[int, np.random.Generator], torch.Tensor],
+    gradients_of: Callable[[int, np.random.Generator], Iterator[Sequence[torch.Tensor]]],
     stepped: Callable[[], object],
 ) -> None:
-    """`optimise` on two threads. `loss_of` draws that many pieces, and gives their mean loss."""
-    randoms, parameters = np.random.default_rng(seed).spawn(_SHARES), list(network.parameters())
-
-    def share_of_gradients(random: np.random.Generator) -> tuple[torch.Tensor, ...]:
-        return torch.autograd.grad(loss_of(schedule.pieces // _SHARES, random) / _SHARES, parameters)
+    """`optimise` on two threads. For each step, `gradients_of` gives the mean over that many new pieces."""
+    randoms = np.random.default_rng(seed).spawn(_SHARES)
+    sources = [gradients_of(schedule.pieces // _SHARES, random) for random in randoms]
 
     def find_gradients() -> None:
-        for parameter, *shares in zip(parameters, *threads.map(share_of_gradients, randoms), strict=True):
-            parameter.grad = functools.reduce(torch.add, shares).contiguous()
+        for parameter, *shares in zip(network.parameters(), *threads.map(next, sources), strict=True):
+            parameter.grad = torch.stack(shares).mean(0)
 
     with ThreadPoolExecutor(_SHARES, initializer=torch.set_flush_denormal, initargs=(True,)) as threads:
         optimise([network], schedule, find_gradients, stepped)

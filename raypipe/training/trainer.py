@@ -30,17 +30,17 @@ from raypipe.training.truth import Centerlines, targets
 from raypipe.training.views import Random, View, empty_view, synthetic_view, vary
 
 THRESHOLD = 0.4  # the best for F1 on a held-out third of the training images
-_SYNTHETIC_SHARE, _EMPTY_SHARE = 0.1, 0.04  # of the views
+_SYNTHETIC_SHARE, _EMPTY_SHARE = 0.12, 0.04  # of the views
 _TUNING_RATE = 0.2  # of that from scratch
 _PIECES_PER_VIEW = 8
 _STATISTICS_POINTS = 4000  # from each view
 
 
 class Plan(NamedTuple):
-    filter_views: int = 2000
+    filter_views: int = 2200
     statistics_views: int = 100
-    verifier_views: int = 1200
-    filter: Schedule = Schedule(steps=36000, pieces=12)
+    verifier_views: int = 1000
+    filter: Schedule = Schedule(steps=15000, pieces=36, rate=0.015)
     verifier: Schedule = Schedule(steps=10000, pieces=12)
 
     def scaled(self, effort: float) -> Plan:
