@@ -17,7 +17,7 @@ from raypipe.actors.traces import SCORE, TX, TY, WIDTH, Traces, X, Y
 from raypipe.schemas.record import frozen
 
 LOGIT, SHIFT, LOG_WIDTH = range(3)  # the outputs
-_BLOCK = 8  # points at a time, which share each weight that is loaded
+_BLOCK = 6  # points at a time, which share each weight that is loaded; AVX2's registers hold no more
 
 
 class Evidence(NamedTuple):
@@ -75,18 +75,17 @@ def _layer(
     """out = max(start + [source[row] for row in rows] · weights + biases, least); `start` may be empty."""
     inputs, channels, last = source.shape[1], out.shape[1], rows.shape[1] - 1
     for p0 in range(0, last + 1, _BLOCK):
-        p1, p2, p3, p4 = min(p0 + 1, last), min(p0 + 2, last), min(p0 + 3, last), min(p0 + 4, last)
-        p5, p6, p7 = min(p0 + 5, last), min(p0 + 6, last), min(p0 + 7, last)
+        p1, p2, p3 = min(p0 + 1, last), min(p0 + 2, last), min(p0 + 3, last)
+        p4, p5 = min(p0 + 4, last), min(p0 + 5, last)
         for channel in range(0, channels, WIDE):
             bias = load16(biases, channel)
             s0, s1 = _begin(bias, start, p0, channel), _begin(bias, start, p1, channel)
             s2, s3 = _begin(bias, start, p2, channel), _begin(bias, start, p3, channel)
             s4, s5 = _begin(bias, start, p4, channel), _begin(bias, start, p5, channel)
-            s6, s7 = _begin(bias, start, p6, channel), _begin(bias, start, p7, channel)
             for table in range(len(rows)):
                 row = rows[table]
-                r0, r1, r2, r3 = row[p0] * inputs, row[p1] * inputs, row[p2] * inputs, row[p3] * inputs
-                r4, r5, r6, r7 = row[p4] * inputs, row[p5] * inputs, row[p6] * inputs, row[p7] * inputs
+                r0, r1, r2 = row[p0] * inputs, row[p1] * inputs, row[p2] * inputs
+                r3, r4, r5 = row[p3] * inputs, row[p4] * inputs, row[p5] * inputs
                 for k in range(inputs):
                     weight = load16(weights, (table * inputs + k) * channels + channel)
                     s0 += weight * load1(source, r0 + k)
@@ -95,13 +94,9 @@ def _layer(
                     s3 += weight * load1(source, r3 + k)
                     s4 += weight * load1(source, r4 + k)
                     s5 += weight * load1(source, r5 + k)
-                    s6 += weight * load1(source, r6 + k)
-                    s7 += weight * load1(source, r7 + k)
             store(out, p0 * channels + channel, larger(s0, least))
             store(out, p1 * channels + channel, larger(s1, least))
             store(out, p2 * channels + channel, larger(s2, least))
             store(out, p3 * channels + channel, larger(s3, least))
             store(out, p4 * channels + channel, larger(s4, least))
             store(out, p5 * channels + channel, larger(s5, least))
-            store(out, p6 * channels + channel, larger(s6, least))
-            store(out, p7 * channels + channel, larger(s7, least))
