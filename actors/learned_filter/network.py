@@ -76,7 +76,10 @@ def maps_in_turn(
         if name.startswith("mix"):
             out = spares[level] if level in spares else blank(level, channels)
             spares[level] = source
-            convolve_pairs(layer, grid(source, 0, 0), grid(source), grid(out), spans[level + 1] * 2)
+            if layer.weights.shape[1] == 3:  # window rows, of which `quantise_pairs` makes four
+                convolve(layer, grid(source, 0, 0), line, grid(source), grid(out), spans[level])
+            else:
+                convolve_pairs(layer, grid(source, 0, 0), grid(source), grid(out), spans[level + 1] * 2)
         elif name.startswith("down"):
             skipped.append(source)
             out = blank(level + 1, channels)

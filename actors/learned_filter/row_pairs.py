@@ -31,7 +31,7 @@ from raypipe.actors.learned_filter.sums import BLOCK, QUAD, begin, sum_and_diffe
 _RUN = 32  # bytes that are halved at a time; a cell must hold a multiple of them
 
 
-def quantise_pairs(weights: np.ndarray, biases: np.ndarray, zero: int = 0, rounding: float = 0.2) -> Layer:
+def quantise_pairs(weights: np.ndarray, biases: np.ndarray, rounding: float = 0.2) -> Layer:
     """As `quantise`. The layer has four rows of weights, and the biases of m₁ and then of m₂.
 
     Half sums are rounded up and half differences down, on average by `rounding`, which the biases take back.
@@ -39,9 +39,7 @@ def quantise_pairs(weights: np.ndarray, biases: np.ndarray, zero: int = 0, round
     above, level, below = weights
     outer = above + below
     quads, gains, totals = round_weights(np.array([2 * above, outer + level, outer - level, 2 * below]))
-    zeros = (
-        np.array([MIDDLE - rounding, zero + rounding, MIDDLE - rounding, MIDDLE - rounding])[:, None] * totals
-    )
+    zeros = np.array([MIDDLE - rounding, rounding, MIDDLE - rounding, MIDDLE - rounding])[:, None] * totals
     first = rounding_biases(biases, gains) - zeros[1] - (zeros[0] + zeros[3]) / 2
     second = (zeros[3] - zeros[0]) / 2 - zeros[2]
     return Layer(quads, np.rint(np.concatenate([first, second])).astype(np.int32), gains)

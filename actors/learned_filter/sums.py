@@ -13,6 +13,7 @@ BLOCK = 12  # cells at a time, which share each weight that is loaded
 QUAD = 4  # inputs that one instruction takes
 # Without AVX-512, the products of two quads are added in 16 bits: those of both first halves, and those of
 # both second ones. That is exact if the weights of one sign among each such four add up to this at most.
+# Otherwise it may be clipped.
 MOST_IN_FOUR = 128
 _BYTES, _SHORTS, _INTS = (ir.VectorType(ir.IntType(bits), 32 * WIDE // bits) for bits in (8, 16, 32))
 _FLOATS = ir.VectorType(ir.FloatType(), WIDE)
@@ -32,11 +33,13 @@ def _cells(context: Any, builder: Any, kind: Any, array: Any, at: Any, step: Any
     return [address(context, builder, kind, array, index, count) for index in indices]
 
 
-def _call(builder: Any, instruction: str, result: Any, *operands: Any) -> Any:
+def _call(builder: Any, name: str, result: Any, *operands: Any) -> Any:
     kind = ir.FunctionType(result, [operand.type for operand in operands])
-    return builder.call(
-        cgutils.get_or_insert_function(builder.module, kind, f"llvm.x86.{instruction}"), operands
-    )
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}"), operands)
+
+
+def _add_shorts(builder: Any, *terms: Any) -> Any:
+    return _call(builder, f"sadd.sat.v{_SHORTS.count}i16", _SHORTS, *terms)
 
 
 def _short_products(builder: Any, features: str, inputs: Any, weights: Any) -> Any:
@@ -46,7 +49,7 @@ def _short_products(builder: Any, features: str, inputs: Any, weights: Any) -> A
         halves = [
             _call(
                 builder,
-                "avx2.pmadd.ub.sw",
+                "x86.avx2.pmadd.ub.sw",
                 ir.VectorType(_SHORTS.element, WIDE),
                 *(shuffle(builder, part, part, list(range(at, at + 2 * WIDE))) for part in bytewise),
             )
@@ -58,16 +61,16 @@ def _short_products(builder: Any, features: str, inputs: Any, weights: Any) -> A
         builder.mul(builder.lshr(unsigned, eight), builder.ashr(signed, eight))
         for unsigned, signed in ((builder.shl(inputs, eight), builder.shl(weights, eight)), (inputs, weights))
     )
-    return builder.add(low, high)
+    return _add_shorts(builder, low, high)
 
 
 def _add_products(builder: Any, features: str, sums: Any, quads: list[tuple[Any, Any]]) -> Any:
     """In each lane, the sum plus the products of two quads, each of unsigned inputs and signed weights."""
     if "+avx512vnni" in features:
         for quad in quads:
-            sums = _call(builder, "avx512.vpdpbusd.512", _INTS, sums, *quad)
+            sums = _call(builder, "x86.avx512.vpdpbusd.512", _INTS, sums, *quad)
         return sums
-    shorts = builder.add(*(_short_products(builder, features, *quad) for quad in quads))
+    shorts = _add_shorts(builder, *(_short_products(builder, features, *quad) for quad in quads))
     products = builder.sext(shorts, ir.VectorType(_INTS.element, 2 * WIDE))
     even, odd = (shuffle(builder, products, products, list(range(at, 2 * WIDE, 2))) for at in (0, 1))
     return builder.add(sums, builder.add(even, odd))

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from raypipe.actors.learned_filter import network
-from raypipe.actors.learned_filter.gradients import STEEPEST, backwards, forwards
+from raypipe.actors.learned_filter.gradients import backwards, first_scales, forwards
 from raypipe.actors.learned_filter.inputs import INPUTS
 from raypipe.schemas.model import FILTER_LAYERS
 from raypipe.training.filter_loss import loss_slopes, second_opinion
@@ -15,9 +15,10 @@ from raypipe.training.optimising import Schedule, optimise_in_shares
 
 _INPUT_GAIN = 3.0  # brings the inputs to about unit spread; it is folded into the first layer
 _RARE = -2.5  # the logit that untrained outputs start from
-_MOST_TRUST = 0.65  # in the second opinion, from halfway on
-_SPREAD = 3.0  # of a layer's slopes, in steps of a byte: less rounds more to 0, and more clips more
-_ADAPTATION = 0.1  # the share of its error that a layer's scale makes up in a step
+_MOST_TRUST = 0.5  # in the second opinion. It grows from 0 in the second quarter of the steps
+_PER_SLOPE = 70  # steps of a byte in a slope of 1 by an output
+_SPREAD = 4.0  # of a channel's slopes, in steps of a byte: less rounds more to 0, and more clips more
+_ADAPTATION = 0.1  # the share of its error that a channel's scale makes up in a step
 
 
 class FilterWeights(torch.nn.Module):
@@ -73,19 +74,21 @@ def fit_filter(
         fitted.restore(start)
 
     def gradients_of(count: int, random: np.random.Generator) -> Iterator[list[torch.Tensor]]:
-        scales = np.full(len(FILTER_LAYERS), float(STEEPEST))
+        scales = first_scales(_PER_SLOPE)
         for step in range(schedule.steps):
             weights, cells = fitted.export(), draw_mosaic(views, count, random)
             layers, inputs = network.prepare(weights), cells[..., :INPUTS].copy()
             outputs, kept = forwards(layers, inputs)
-            trust = _MOST_TRUST * min(2 * step / schedule.steps, 1)
+            trust = _MOST_TRUST * min(max(4 * step / schedule.steps - 1, 0), 1)
             # Trust shrinks the slopes. The sign makes the kernels' rounding err both ways.
             gain = (1 + trust) * (-1) ** step
-            opinion = second_opinion(layers, inputs, random)
-            slopes = loss_slopes(outputs, cells, opinion, trust, gain * STEEPEST, random)
-            arrays, spreads = backwards(weights, gain * cells[..., 0].size * scales, slopes, kept)
-            scales[:-1] *= (_SPREAD / spreads[:-1].clip(_SPREAD / 10)) ** _ADAPTATION
-            scales = scales.clip(1e-3, 1e6)
+            opinion = second_opinion(layers, inputs, random) if trust else cells
+            slopes = loss_slopes(outputs, cells, opinion, trust, gain * _PER_SLOPE, random)
+            arrays, spreads = backwards(weights, scales, slopes, kept)
+            for name in list(scales)[:-1]:
+                change = (_SPREAD / spreads[name].clip(_SPREAD / 10)) ** _ADAPTATION
+                scales[name] = (scales[name] * change).clip(1e-3, 1e6)
+            arrays = {name: array / (gain * cells[..., 0].size) for name, array in arrays.items()}
             yield fitted.gradients(arrays)
 
     optimise_in_shares(fitted, schedule, seed, gradients_of, stepped)

@@ -43,13 +43,8 @@ def test_convolution_is_the_sum_of_products_rounded_to_a_byte(side, inputs, outp
 
 
 @settings(max_examples=20)
-@given(
-    st.sampled_from([(32, 1), (32, 2), (64, 1), (96, 1)]),
-    st.sampled_from([16, 48]),
-    st.integers(3, 4),
-    st.sampled_from([0, MIDDLE]),
-)
-def test_rows_in_pairs_give_the_sums_of_plain_windows(cells, outputs, columns, zero):
+@given(st.sampled_from([(32, 1), (32, 2), (64, 1), (96, 1)]), st.sampled_from([16, 48]), st.integers(3, 4))
+def test_rows_in_pairs_give_the_sums_of_plain_windows(cells, outputs, columns):
     (inputs, stride), random = cells, np.random.default_rng([*cells, outputs, columns])
     # These weights fit their bytes exactly, and even inputs have exact halves.
     weights = 2.0 * random.integers(-5, 6, (3, columns, inputs, outputs))
@@ -61,11 +56,9 @@ def test_rows_in_pairs_give_the_sums_of_plain_windows(cells, outputs, columns, z
     added, filled = (Grid(cells.ravel(), 0, *cells.strides[:2]) for cells in (start, out))
     windows = Grid(source.ravel(), 0, source.strides[0], stride * inputs)
     spans = np.array([(0, 2 * BLOCK), (BLOCK, BLOCK + 1), (0, 0)])
-    convolve_pairs(quantise_pairs(weights, biases, zero, rounding=0), windows, added, filled, spans)
+    convolve_pairs(quantise_pairs(weights, biases, rounding=0), windows, added, filled, spans)
 
-    patches = sliding_window_view(source.astype(float) - zero, (3, columns), axis=(0, 1))[:, ::stride][
-        :, : 2 * BLOCK
-    ]
+    patches = sliding_window_view(source, (3, columns), axis=(0, 1))[:, ::stride][:, : 2 * BLOCK]
     expected = (start + np.einsum("yxirc,rcio->yxo", patches, weights) + ONE * biases).clip(0, 255)
     expected[2:4, :BLOCK] = expected[4:] = 0
     assert np.abs(out - expected).max() < 0.51 and len(np.unique(out)) > 200
