@@ -62,12 +62,8 @@ def _round(weights: np.ndarray, quads: np.ndarray, gains: np.ndarray, totals: np
         for first in range(0, len(row), 2 * QUAD):
             for at in (first, first + 2):
                 for output in range(len(gains)):
-                    a, b, c, d = (
-                        row[at, output],
-                        row[at + 1, output],
-                        row[at + 4, output],
-                        row[at + 5, output],
-                    )
+                    a, b = row[at, output], row[at + 1, output]
+                    c, d = row[at + QUAD, output], row[at + QUAD + 1, output]
                     of_one_sign = (abs(a) + abs(b) + abs(c) + abs(d) + abs(a + b + c + d)) / np.float32(2)
                     gains[output] = max(gains[output], of_one_sign / _REACH)
     for down, row in enumerate(weights):

@@ -1,9 +1,8 @@
 """The gradients of the network's weights, from products of bytes, as the network itself is computed.
 
 Run backwards, a U is a U: `up` becomes `down`, and `leave` becomes `enter`. So the *slopes*, a loss's
-derivatives by each map, pass through the network's own kernels as signed bytes. A weight's gradient is a sum
-over cells, and there a quad is one cell from each quarter of the rows. The inputs must have a multiple of 16
-rows, and of 48 columns.
+derivatives by each map, pass through the network's own kernels as signed bytes. The inputs must have a
+multiple of 16 rows, and of 48 columns.
 """
 
 import itertools
@@ -11,14 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from raypipe.actors.kernels import inlined, kernel
-from raypipe.actors.lanes import WIDE
-from raypipe.actors.learned_filter.convolution import MIDDLE, ONE, Grid, Layer, grid, place_in, quantise
+from raypipe.actors.learned_filter import slope_maps
+from raypipe.actors.learned_filter.convolution import MIDDLE, ONE, Grid, Layer, grid, quantise
 from raypipe.actors.learned_filter.network import CELL_BYTES, maps_in_turn
-from raypipe.actors.learned_filter.sums import BLOCK, QUAD, accumulate, add_two_quads, begin
+from raypipe.actors.learned_filter.sums import BLOCK
 from raypipe.schemas.model import FILTER_LAYERS
 
-_ZEROS = np.zeros(WIDE, np.int32)
+ByLayer = dict[str, np.ndarray]
 _MIRRORED = {"leave": "enter", "up": "down", "down": "up", "mix": "mix"}
 
 
@@ -27,10 +25,7 @@ def _kind(name: str) -> str:
 
 
 _STEPS = [{"down": 1, "up": -1}.get(_kind(name), 0) for name in FILTER_LAYERS]
-LEVELS = dict(zip(FILTER_LAYERS, np.cumsum(_STEPS).tolist(), strict=True))  # of each layer's map
-
-
-ByLayer = dict[str, np.ndarray]
+_LEVELS = dict(zip(FILTER_LAYERS, np.cumsum(_STEPS).tolist(), strict=True))  # of each layer's map
 
 
 class Gradients(NamedTuple):
@@ -49,7 +44,7 @@ def first_scales(scale: float) -> ByLayer:
 def _mirror(weights: dict[str, np.ndarray], scales: ByLayer) -> dict[str, Layer]:
     """No rows are paired: slopes are mostly a few steps of a byte, which halving would drown in noise."""
     layers = {}
-    for name, before in itertools.pairwise(reversed(LEVELS)):
+    for name, before in itertools.pairwise(reversed(_LEVELS)):
         matrix, kind = weights[name], _kind(name)
         inputs, outputs = len(scales[before]), len(scales[name])
         if kind == "up":
@@ -70,8 +65,8 @@ def _mirror(weights: dict[str, np.ndarray], scales: ByLayer) -> dict[str, Layer]
 def forwards(layers: dict[str, Layer], inputs: np.ndarray) -> tuple[np.ndarray, ByLayer]:
     """The network's outputs, and each layer's inputs as `backwards` needs them."""
     maps = maps_in_turn(layers, inputs)
-    levels = zip(LEVELS, (0, *LEVELS.values()), strict=False)
-    kept = {name: _in_quads(next(maps), inputs.shape[1] >> level, 0) for name, level in levels}
+    levels = zip(_LEVELS, (0, *_LEVELS.values()), strict=False)
+    kept = {name: slope_maps.in_quads(next(maps), inputs.shape[1] >> level, 0) for name, level in levels}
     return next(maps)[1:-1, 1 : inputs.shape[1] + 1], kept
 
 
@@ -80,13 +75,16 @@ def backwards(
 ) -> Gradients:
     """`slopes` are by the unclipped outputs. Each channel's slopes have `scales` steps of a byte in 1."""
     found, skipped, made = Gradients({}, {}), [], None
-    before = dict(itertools.pairwise(reversed(LEVELS)))
+    before = dict(itertools.pairwise(reversed(_LEVELS)))
     maps = maps_in_turn(_mirror(weights, scales), slopes, zero=MIDDLE)
-    for name, cells in zip(reversed(LEVELS), maps, strict=True):
+    for name, cells in zip(reversed(_LEVELS), maps, strict=True):
         if made is not None:
-            _gate(cells.reshape(len(cells), -1), _words(made))
-        quads, made = _in_quads(cells, slopes.shape[1] >> LEVELS[name], MIDDLE).view(np.int8), kept[name]
-        totals, squares = _channel_sums(quads)
+            slope_maps.gate(cells, made)
+        quads, made = (
+            slope_maps.in_quads(cells, slopes.shape[1] >> _LEVELS[name], MIDDLE).view(np.int8),
+            kept[name],
+        )
+        totals, squares = slope_maps.channel_sums(quads)
         found.spreads[name] = np.sqrt(squares)
         matrix, biases = _weight_sums(name, made, quads, totals)
         scale = np.resize(scales[name], len(biases))
@@ -95,17 +93,8 @@ def backwards(
             skipped.append((cells, scales[name]))
         elif _kind(name) == "down":  # the next layer adds to the skipped map
             cells, scale = skipped.pop()
-            _rescale(cells, scales[before[name]] / scale)
+            slope_maps.rescale(cells, scales[before[name]] / scale)
     return found
-
-
-def _channel_sums(quads: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The slopes' sums, as (even or odd row, even or odd column, channel); and each channel's mean square."""
-    rows, columns, _ = np.subtract(quads.shape, 2)
-    sums = np.zeros((3, *quads.shape[1:]), np.int32)
-    _add_up(quads.reshape(len(quads), -1)[1:-1], sums.reshape(3, -1))
-    folded = sums[:, 1:-1].reshape(3, columns // 2, 2, -1, QUAD).sum(axis=1).sum(axis=3).astype(np.float32)
-    return folded[:2], folded[2].sum(axis=0) / np.float32(QUAD * rows * columns)
 
 
 def _weight_sums(
@@ -117,7 +106,7 @@ def _weight_sums(
 
     def correlate(windows: Grid, cells: Grid, size: tuple[int, int], wide: int, count: int) -> np.ndarray:
         sums = np.zeros((rows, -(-wide * inputs // BLOCK) * BLOCK, count), np.int32)
-        _correlate(windows, line, cells, size, sums)
+        slope_maps.correlate(windows, line, cells, size, sums)
         return sums[:, : wide * inputs].reshape(rows, wide, inputs, count).astype(np.float32)
 
     biases = totals.sum(axis=(0, 1))
@@ -133,80 +122,3 @@ def _weight_sums(
     windows = grid(values, steps=(2, 2)) if kind == "down" else grid(values, 0, 0)
     matrix = correlate(windows, grid(slopes), (height, width), columns, outputs)
     return matrix - MIDDLE * (kind == "enter") * biases, biases
-
-
-def _in_quads(cells: np.ndarray, columns: int, zero: int) -> np.ndarray:
-    """A map less `zero`, as (a quarter of the rows, columns, channels · QUAD), with a border of one cell."""
-    quads = np.empty(((len(cells) - 2) // QUAD + 2, columns + 2, QUAD * cells.shape[2]), np.uint8)
-    _interleave(cells.reshape(len(cells), -1), np.uint32(zero * 0x01010101), _words(quads))
-    return quads
-
-
-def _words(quads: np.ndarray) -> np.ndarray:
-    return quads.reshape(len(quads), -1).view(np.uint32)
-
-
-@inlined
-def _quarters(cells: np.ndarray, row: int) -> tuple[np.ndarray, ...]:
-    quarter = (len(cells) - 2) // QUAD
-    return cells[row], cells[row + quarter], cells[row + 2 * quarter], cells[row + 3 * quarter]
-
-
-@kernel
-def _interleave(cells: np.ndarray, flipped: np.uint32, words: np.ndarray) -> None:
-    for row in range(len(words)):
-        a, b, c, d = _quarters(cells, row)
-        for at in range(words.shape[1]):
-            words[row, at] = np.uint32(a[at] | b[at] << 8 | c[at] << 16 | d[at] << 24) ^ flipped
-
-
-@kernel
-def _gate(slopes: np.ndarray, values: np.ndarray) -> None:
-    """No slope passes where the map was clipped."""
-    for row in range(1, len(values) - 1):
-        gates = values[row]
-        for part, line in enumerate(_quarters(slopes, row)):
-            bits = np.uint32(255 << 8 * part)
-            for at in range(len(gates)):
-                value = np.uint32(gates[at] & bits)
-                passes = np.uint8(255 * ((value != 0) & (value != bits)))
-                line[at] = (line[at] ^ MIDDLE) & passes ^ MIDDLE
-
-
-@kernel
-def _rescale(slopes: np.ndarray, ratios: np.ndarray) -> None:
-    """Each cell rounds from another fraction, or the small slopes would all be lost."""
-    zero = np.float32(MIDDLE)
-    for row in range(len(slopes)):
-        for column in range(slopes.shape[1]):
-            cell, start = slopes[row, column], zero + np.float32((37 * row + 99 * column) % 256 / 256)
-            for at in range(len(cell)):
-                scaled = np.int32(start + (np.float32(cell[at]) - zero) * ratios[at])
-                cell[at] = min(max(scaled, np.int32(0)), np.int32(255))
-
-
-@kernel
-def _add_up(slopes: np.ndarray, sums: np.ndarray) -> None:
-    """For each column: its even rows, its odd rows, and the squares of both."""
-    for row in range(len(slopes)):
-        line, totals, squares = slopes[row], sums[row % 2], sums[2]
-        for at in range(len(line)):
-            totals[at] += line[at]
-            squares[at] += line[at] * line[at]
-
-
-@kernel
-def _correlate(windows: Grid, line: int, slopes: Grid, size: tuple[int, int], sums: np.ndarray) -> None:
-    """`sums` is (window rows, inputs in a row, outputs). A block is of inputs here, and not of cells."""
-    window_rows, inputs, outputs = sums.shape
-    for row in range(size[0]):
-        for output in range(0, outputs, WIDE):
-            for down in range(window_rows):
-                for first in range(0, inputs, BLOCK):
-                    block = begin(_ZEROS, 0)
-                    for column in range(0, size[1], 2):
-                        values = place_in(windows, row, column, down * line + QUAD * first)
-                        block = add_two_quads(
-                            block, place_in(slopes, row, column, QUAD * output), values, QUAD
-                        )
-                    accumulate(block, sums, (down * inputs + first) * outputs + output, outputs)

@@ -12,8 +12,7 @@ from raypipe.actors.lanes import WIDE, address, repeat, shuffle
 BLOCK = 12  # cells at a time, which share each weight that is loaded
 QUAD = 4  # inputs that one instruction takes
 # Without AVX-512, the products of two quads are added in 16 bits: those of both first halves, and those of
-# both second ones. That is exact if the weights of one sign among each such four add up to this at most.
-# Otherwise it may be clipped.
+# both second ones. None is clipped if the weights of one sign among each such four add up to this at most.
 MOST_IN_FOUR = 128
 _BYTES, _SHORTS, _INTS = (ir.VectorType(ir.IntType(bits), 32 * WIDE // bits) for bits in (8, 16, 32))
 _FLOATS = ir.VectorType(ir.FloatType(), WIDE)

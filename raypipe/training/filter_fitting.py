@@ -82,10 +82,10 @@ def fit_filter(
             trust = _MOST_TRUST * min(max(4 * step / schedule.steps - 1, 0), 1)
             # Trust shrinks the slopes. The sign makes the kernels' rounding err both ways.
             gain = (1 + trust) * (-1) ** step
-            opinion = second_opinion(layers, inputs, random) if trust else cells
+            opinion = second_opinion(layers, inputs, random) if trust else outputs[..., :4].copy()
             slopes = loss_slopes(outputs, cells, opinion, trust, gain * _PER_SLOPE, random)
             arrays, spreads = backwards(weights, scales, slopes, kept)
-            for name in list(scales)[:-1]:
+            for name in list(scales)[:-1]:  # the outputs' stay
                 change = (_SPREAD / spreads[name].clip(_SPREAD / 10)) ** _ADAPTATION
                 scales[name] = (scales[name] * change).clip(1e-3, 1e6)
             arrays = {name: array / (gain * cells[..., 0].size) for name, array in arrays.items()}
