@@ -24,6 +24,7 @@ _THUMBNAIL = 320  # px on the longer side
 _WIDEST_CALIBRE = 7.0  # working px
 _SURVEY_RIM = 6  # thumbnail px left out of the survey: a blurred rim looks like a bright line
 _RIM = 0.8  # thumbnail px left out at the outline, where the field fades into the surround
+_LEAST_RIM = 1.45  # px of a small photograph, over which enlarging it spreads the surround
 
 
 class Facts(NamedTuple):
@@ -71,7 +72,7 @@ def find_field(
     diameter = max(rows, columns) if found is None else min(2 * radius, 1.1 * max(rows, columns))
     scale = settings.scale or zoom * _working_scale(diameter, sizes, lines.calibre / shrink)
     frame = _frame_around(outline, scale)
-    rim = 0 if found is None else _RIM * scale / shrink
+    rim = 0 if found is None else max(_RIM / shrink, _LEAST_RIM) * scale
     inside = fill(frame.from_photograph(outline), (frame.rows, frame.columns), rim)
     area = rows * columns if found is None else cv2.contourArea(polygon)
     exposure = _exposure(colours[GREEN] / _white(thumbnail, pixels.dtype))

@@ -54,6 +54,16 @@ def test_the_field_is_found_on_any_surround(run, surround):
     assert found["vessel_length"] == pytest.approx(2 * 360, rel=0.04)
 
 
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("surround", [0, 255])
+def test_no_vessel_follows_the_sharp_rim_of_a_small_photograph(run, surround, seed):
+    grain = np.random.default_rng(seed).normal(0, 1, (400, 400, 3))
+    points = run(photograph(surround) + grain)["points"]
+    x, y = points["x"].to_numpy() - 200, points["y"].to_numpy() - 200
+    aside = np.min([abs(y * np.cos(angle) - x * np.sin(angle)) for angle in np.radians([20, 100])], axis=0)
+    assert aside[np.hypot(x - 10, y) > 170].max() < 3
+
+
 def test_a_glowing_surround_is_not_field(run):
     image = photograph(12)[40:360]
     image[:20] = image[-20:] = 0  # as where a slide's mount shows
