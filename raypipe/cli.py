@@ -107,12 +107,13 @@ def _run(
         reported_errors(),
     ):
         from raypipe import running
-        from raypipe.models import default_for
+        from raypipe.models import load_model
         from raypipe.pipeline import configure
 
         pictures = tuple(kind for kind, wanted in (("overlay", overlays), ("mask", masks)) if wanted)
-        model = model or default_for(out)
-        recipe, execution = configure(model, tables=("summary", *details), pictures=pictures, **options)
+        recipe, execution = configure(
+            load_model(model, out), tables=("summary", *details), pictures=pictures, **options
+        )
         running.run(inputs, out, recipe, execution, progress, watch=watch, path_column=path_column)
     click.echo(f"{progress.summary()}\nResults: {out}")
     return SOME_FAILED if progress.failed or progress.kept else 0

@@ -86,5 +86,5 @@ def as_decoded(image: ImageLike, frame: int | None = None) -> Decoded:
     return Decoded(as_pixels(np.asarray(image)))
 
 
-def as_model(model: ModelLike) -> Model:
-    return model if isinstance(model, Model) else load_model(None if model is None else Path(model))
+def as_model(model: ModelLike, results: str | None = None) -> Model:
+    return model if isinstance(model, Model) else load_model(None if model is None else Path(model), results)

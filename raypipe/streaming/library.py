@@ -16,7 +16,7 @@ from raypipe.actors.synthetic import Vessel, arc, render
 from raypipe.actors.tracking.centerlines import Sight
 from raypipe.actors.tracking.tracker import Tracker
 from raypipe.cluster import ray_session
-from raypipe.extraction import ModelLike, Result
+from raypipe.extraction import ModelLike, Result, as_model
 from raypipe.jobs import Job
 from raypipe.manifest import new_manifest
 from raypipe.pipeline import Execution, configure, open_queue
@@ -68,7 +68,7 @@ def stream(
     opened = as_sources(_spread(sources), stall_s, input_options or {})
     if any(source.live for source in opened):
         options.setdefault("batch_size", 1)  # or a frame would wait for the others of its batch
-    recipe, execution = configure(model, **options)
+    recipe, execution = configure(as_model(model, None if out is None else os.fspath(out)), **options)
 
     def frames() -> Generator[Frame]:
         with ExitStack() as stack:

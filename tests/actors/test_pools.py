@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from skimage.data import retina
 
-from raypipe.models import FORMERLY_SHIPPED
+from raypipe.models import SCREENED
 from raypipe.schemas.tables import JUNCTIONS, POINTS, SEGMENTS
 
 RETINA = retina()[::2, ::2]
@@ -38,7 +38,7 @@ def test_any_image_gives_whole_and_finite_tables(run, rows, columns, content, gr
 
 
 def test_a_model_of_format_1_finds_what_it_always_did_with_any_tile_size(run):
-    usual, tiled = (run(RETINA, model=FORMERLY_SHIPPED, tile_size=size) for size in (128, 45))
+    usual, tiled = (run(RETINA, model=SCREENED, tile_size=size) for size in (128, 45))
     assert all(usual[name].equals(tiled[name]) for name in TABLES)
     found = [len(usual["points"]), len(usual["junctions"]), usual["summary"]["vessel_length"][0].as_py()]
     np.testing.assert_allclose(found, [8660, 219, 16386], rtol=0.01)

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 from raypipe.actors.trace_network import Evidence, judge
-from raypipe.models import FORMERLY_SHIPPED, SHIPPED, load_model
+from raypipe.models import SCREENED, SHIPPED, load_model
 
 
-@pytest.mark.parametrize("count", [0, 1, 7, 8, 50])
-@pytest.mark.parametrize("file", [SHIPPED, FORMERLY_SHIPPED])
+@pytest.mark.parametrize("count", [0, 1, 5, 6, 50])
+@pytest.mark.parametrize("file", [SHIPPED, SCREENED])
 def test_the_kernel_agrees_with_matrix_products(file, count):
     weights, random = load_model(file).part("verifier"), np.random.default_rng(0)
     inputs = random.normal(size=(count, len(weights["input"]))).astype(np.float32)

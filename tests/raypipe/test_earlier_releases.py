@@ -1,15 +1,16 @@
 import json
 
 import pyarrow.parquet as pq
+import pytest
 
 from raypipe import cli
-from raypipe.models import FORMERLY_SHIPPED
+from raypipe.models import FORMERLY_SHIPPED, SCREENED, SHIPPED, load_model
 from tests.raypipe import toy
 
 
 def test_a_folder_of_the_first_release_goes_on_with_the_model_that_began_it(tmp_path, run, found):
     out, options = tmp_path / "out", {"pools": toy.POOLS}
-    run(toy.save(tmp_path / "in/1.png", 1), model=FORMERLY_SHIPPED)
+    run(toy.save(tmp_path / "in/1.png", 1), model=SCREENED)
     manifest = json.loads((out / "raypipe.json").read_text())
     settings = {"scale": None, "polarity": "auto", "threshold": None, "seed_spacing": 4, "tile_size": 128}
     (out / "raypipe.json").write_text(json.dumps(manifest | {"settings": settings}))
@@ -23,3 +24,14 @@ def test_a_folder_of_the_first_release_goes_on_with_the_model_that_began_it(tmp_
 
     assert cli._run([str(tmp_path / "in")], str(tmp_path / "new"), **options) == 0
     assert json.loads((tmp_path / "new/raypipe.json").read_text())["model_sha256"] != manifest["model_sha256"]
+
+
+@pytest.mark.parametrize("model", [None, SHIPPED.with_name("papers-model.npz")])
+def test_a_folder_of_the_second_model_goes_on_with_it_beside_any_papers_arrays(tmp_path, run, found, model):
+    out = tmp_path / "out"
+    run(toy.save(tmp_path / "in/1.png", 1), model=FORMERLY_SHIPPED[1])
+    toy.save(tmp_path / "in/2.png", 2)
+    assert cli._run([str(tmp_path / "in")], str(out), model=model, pools=toy.POOLS) == 0
+    assert found() == {"in/1.png": 1, "in/2.png": 2}
+    assert json.loads((out / "raypipe.json").read_text())["model_sha256"].startswith("f621a25723b556ea")
+    assert not load_model(model).only("default").digest().startswith("f621a25723b556ea")

@@ -6,7 +6,7 @@ from scipy.special import expit
 from skimage.data import retina
 
 from raypipe.actors.learned_filter.convolution import MIDDLE, ONE
-from raypipe.actors.learned_filter.gradients import backwards, forwards
+from raypipe.actors.learned_filter.gradients import backwards, first_scales, forwards
 from raypipe.actors.learned_filter.network import (
     CELL_BYTES,
     OUTPUT_ONE,
@@ -16,7 +16,7 @@ from raypipe.actors.learned_filter.network import (
     prepare,
 )
 from raypipe.actors.pools import records_until
-from raypipe.models import FORMERLY_SHIPPED, load_model
+from raypipe.models import SCREENED, load_model
 from raypipe.schemas.model import FILTER_LAYERS
 from raypipe.schemas.settings import Settings
 from raypipe.training import filter_samples as samples
@@ -73,15 +73,13 @@ def test_the_gradients_from_bytes_follow_those_in_floats(torch, inputs):
         * torch.tensor(slopes / 2)
     ).sum().backward()
 
-    kept, scales = forwards(prepare(weights), inputs)[1], np.full(len(FILTER_LAYERS), 2.0)
+    kept, scales = forwards(prepare(weights), inputs)[1], first_scales(2)
     for _ in range(10):
         arrays, spreads = backwards(weights, scales, (slopes + MIDDLE).astype(np.uint8), kept)
-        scales[:-1] *= 8 / spreads[:-1].clip(1)
-    negated = backwards(weights, -scales, (MIDDLE - slopes).astype(np.uint8), kept).arrays
-    arrays = {name: (arrays[name] + negated[name]) / 2 for name in arrays}
+        scales |= {name: scales[name] * 8 / spreads[name].clip(4) for name in list(scales)[:-1]}
     for name, tensor in tracked.items():
         expected = tensor.grad.numpy()
-        assert np.linalg.norm(arrays[name] - expected) < 0.3 * np.linalg.norm(expected), name
+        assert np.linalg.norm(arrays[name] - expected) < 0.15 * np.linalg.norm(expected), name
 
 
 def test_the_slopes_are_on_average_those_of_the_loss(torch):
@@ -171,4 +169,4 @@ def test_fine_tuning_a_model_of_format_1_says_what_to_do_instead(torch):
     from raypipe.training.trainer import Plan, Trainer
 
     with pytest.raises(ValueError, match="format 1 .* leave out --model"):
-        Trainer([], Plan(), 0).train(load_model(FORMERLY_SHIPPED))
+        Trainer([], Plan(), 0).train(load_model(SCREENED))

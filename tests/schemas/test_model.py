@@ -4,7 +4,7 @@ import pickle
 import numpy as np
 import pytest
 
-from raypipe.models import FORMERLY_SHIPPED, SHIPPED, load_model
+from raypipe.models import SCREENED, SHIPPED, load_model
 from raypipe.schemas.model import Model, ModelError
 
 
@@ -43,10 +43,10 @@ def test_a_bad_file_is_refused_by_name(tmp_path, data, message):
 
 
 def test_a_model_of_format_1_opens_whole_and_is_checked_by_its_own_shapes(tmp_path):
-    with np.load(FORMERLY_SHIPPED) as file:
+    with np.load(SCREENED) as file:
         stored = dict(file)
     assert stored.pop("format_version") == 1
-    model = load_model(FORMERLY_SHIPPED).only("default")
+    model = load_model(SCREENED).only("default")
     np.testing.assert_equal(model.arrays, stored)
     assert model.digest().startswith("9406a3b0d49f47f5")
     np.savez(

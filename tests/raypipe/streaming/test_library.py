@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import raypipe
+from raypipe.models import FORMERLY_SHIPPED
 from raypipe.schemas.streams import CHANGES, DETAILS, stream_tables
 from raypipe.streaming import recording
 from tests import eyes
@@ -140,6 +141,13 @@ def test_a_full_disk_stops_the_stream(small_frames, tmp_path, monkeypatch):
     monkeypatch.setattr(recording, "stage_details", refuse)
     with pytest.raises(raypipe.RunError, match="cannot write"):
         list(raypipe.stream(endless(small_frames), out=tmp_path / "out"))
+
+
+def test_a_folder_goes_on_with_the_shipped_model_that_began_it(clip, tmp_path):
+    earlier = FORMERLY_SHIPPED[1]
+    take(raypipe.stream(clip, out=tmp_path / "out", model=earlier), 5)
+    (resumed,) = take(raypipe.stream(clip, out=tmp_path / "out"), 1)
+    assert resumed.points == take(raypipe.stream(clip, model=earlier), 6)[5].points
 
 
 def test_a_file_is_resumed_with_its_tracks_and_a_new_version_is_added(clip, small_frames, tmp_path, rows):
