@@ -66,7 +66,10 @@ def forwards(layers: dict[str, Layer], inputs: np.ndarray) -> tuple[np.ndarray, 
     """The network's outputs, and each layer's inputs as `backwards` needs them."""
     maps = maps_in_turn(layers, inputs)
     levels = zip(_LEVELS, (0, *_LEVELS.values()), strict=False)
-    kept = {name: slope_maps.in_quads(next(maps), inputs.shape[1] >> level, 0) for name, level in levels}
+    # A window's last block of inputs runs over, into a spare column.
+    kept = {
+        name: slope_maps.in_quads(next(maps), (inputs.shape[1] >> level) + 1, 0) for name, level in levels
+    }
     return next(maps)[1:-1, 1 : inputs.shape[1] + 1], kept
 
 
