@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -36,3 +38,16 @@ def torch(unavailable):
         return __import__("torch")
     except ImportError:
         unavailable("needs the `train` extra")
+
+
+@pytest.fixture
+def pass_within_bounds(tmp_path):
+    """Call it with pytest's arguments: those tests must pass again, with every kernel's indices checked."""
+
+    def pass_within_bounds(*arguments):
+        command = [sys.executable, "-P", "-m", "pytest", "-q", *arguments]
+        checked = os.environ | {"NUMBA_BOUNDSCHECK": "1"}
+        done = subprocess.run(command, env=checked, cwd=tmp_path, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout
+
+    return pass_within_bounds

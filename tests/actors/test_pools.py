@@ -1,7 +1,3 @@
-import os
-import subprocess
-import sys
-
 import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -44,20 +40,8 @@ def test_a_model_of_format_1_finds_what_it_always_did_with_any_tile_size(run):
     np.testing.assert_allclose(found, [8660, 219, 16386], rtol=0.01)
 
 
-def test_no_kernel_reads_or_writes_out_of_bounds(tmp_path):
-    """The test of odd images again, with every index checked."""
-    command = [
-        sys.executable,
-        "-P",
-        "-m",
-        "pytest",
-        "-q",
-        f"{__file__}::test_any_image_gives_whole_and_finite_tables",
-    ]
-    done = subprocess.run(
-        command, env=os.environ | {"NUMBA_BOUNDSCHECK": "1"}, cwd=tmp_path, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stdout
+def test_no_kernel_reads_or_writes_out_of_bounds(pass_within_bounds):
+    pass_within_bounds(f"{__file__}::test_any_image_gives_whole_and_finite_tables")
 
 
 def test_a_higher_threshold_and_sparser_seeds_keep_less(run):

@@ -1,7 +1,4 @@
 import itertools
-import os
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -85,20 +82,8 @@ def test_the_gradients_from_bytes_follow_those_in_floats(torch, inputs):
         assert np.linalg.norm(arrays[name] - expected) < 0.15 * np.linalg.norm(expected), name
 
 
-def test_no_kernel_of_the_backward_pass_is_out_of_bounds(torch, tmp_path):
-    command = [
-        sys.executable,
-        "-P",
-        "-m",
-        "pytest",
-        "-q",
-        __file__,
-        "-k",
-        "gradients_from_bytes or on_average",
-    ]
-    checked = os.environ | {"NUMBA_BOUNDSCHECK": "1"}
-    done = subprocess.run(command, env=checked, cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout
+def test_no_kernel_of_the_backward_pass_is_out_of_bounds(torch, pass_within_bounds):
+    pass_within_bounds(__file__, "-k", "gradients_from_bytes or on_average")
 
 
 def test_the_slopes_are_on_average_those_of_the_loss(torch):
