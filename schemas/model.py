@@ -12,7 +12,7 @@ import numpy as np
 from raypipe.schemas import anatomy_model, papers_model
 from raypipe.schemas.shapes import Shapes, network
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MOST_BYTES = 100_000_000  # unpacked; the shipped model has under one million
 
 # The learned filter's layers in order: (window rows, window columns, inputs, outputs). `down` halves the map,
@@ -53,6 +53,10 @@ GROUPS: dict[str, Shapes] = {
 }
 """Arrays that are trained together. A file holds one or more of these groups, each whole."""
 
+# Format 2 does without these, and so without a review of the whole image.
+_REVIEW: Shapes = {"review/shift": (3,), "review/least_worth": ()}
+_REVIEWED_GROUPS = GROUPS | {"default": GROUPS["default"] | _REVIEW}
+
 # Format 1 has a screen over the matched filter's traces, where format 2 has the learned filter.
 _SCREENED_GROUPS = GROUPS | {
     "default": _STATISTICS | network("screen", inputs=40, layers=4) | network("verifier", inputs=68, layers=7)
@@ -85,7 +89,9 @@ class Model:
         return "screen/input" in self.arrays
 
     def shapes(self, group: str) -> Shapes:
-        return (_SCREENED_GROUPS if self.is_screened else GROUPS)[group]
+        if self.is_screened:
+            return _SCREENED_GROUPS[group]
+        return (_REVIEWED_GROUPS if _REVIEW.keys() & self.arrays.keys() else GROUPS)[group]
 
     def groups(self) -> list[str]:
         return [group for group in GROUPS if self.shapes(group).keys() & self.arrays.keys()]

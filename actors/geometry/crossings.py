@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from raypipe.actors.geometry.graph import Graph, components
-from raypipe.actors.traces import STEP, WIDTH, Traces, runs
+from raypipe.actors.traces import STEP, WIDTH, Traces
 
 _NEAR, _FAR = 3, 9  # points from a node, between which an arm is measured: nearer ones hook
 _STRAIGHT = -0.85  # cosine between two arms that are one vessel
@@ -46,11 +46,8 @@ def _join_forks(traces: Traces, graph: Graph) -> Graph:
     forks, dropped = graph.nodes[shared].T
     junctions, names = graph.junctions.copy(), np.arange(len(is_fork))
     junctions[forks], names[dropped] = (junctions[forks] + junctions[dropped]) / 2, forks
-    kept, named = np.bincount(shared, minlength=len(graph.nodes)) == 0, names == np.arange(len(names))
-    offsets, places = runs(graph.offsets[:-1][kept], np.diff(graph.offsets)[kept])
-    nodes = (np.cumsum(named) - 1)[names[graph.nodes[kept]]]
-    junctions, crossings = (part[named[: len(part)]] for part in (junctions, graph.crossings))
-    return Graph(graph.indices[places], offsets, nodes, graph.vessels[kept], junctions, crossings)
+    kept = np.bincount(shared, minlength=len(graph.nodes)) == 0
+    return graph._replace(nodes=names[graph.nodes], junctions=junctions).select(kept)
 
 
 def _pass_through(traces: Traces, graph: Graph) -> Graph:

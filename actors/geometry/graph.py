@@ -21,6 +21,16 @@ class Graph(NamedTuple):
     junctions: np.ndarray  # (junctions, 2) x and y
     crossings: np.ndarray  # (junctions,) bool
 
+    def select(self, kept: np.ndarray) -> Graph:
+        """These segments, and the nodes that they end at."""
+        offsets, places = runs(self.offsets[:-1][kept], np.diff(self.offsets)[kept])
+        used, nodes = np.unique(self.nodes[kept], return_inverse=True)
+        used = used[used < len(self.junctions)]
+        vessels = np.unique(self.vessels[kept], return_inverse=True)[1]
+        return Graph(
+            self.indices[places], offsets, nodes, vessels, self.junctions[used], self.crossings[used]
+        )
+
 
 def build_graph(traces: Traces, shape: tuple[int, int], scrap: int = 7, stub: int = 3) -> Graph:
     """A trace of fewer than `scrap` points is dropped if it touches no other.
@@ -61,6 +71,13 @@ def build_graph(traces: Traces, shape: tuple[int, int], scrap: int = 7, stub: in
     crossings = passing + np.bincount(at, minlength=len(places)) >= 2
     vessels = components(owners[stopping][joined[crossings[at]]], len(first))[canvas.owners[ends[:, 0]]]
     return Graph(indices, offsets, end_nodes, np.unique(vessels, return_inverse=True)[1], places, crossings)
+
+
+def drop_strays(graph: Graph, worths: np.ndarray, least: float) -> Graph:
+    """Without the connected parts whose points are together worth less than `least`."""
+    parts = components(graph.nodes, graph.nodes.max(initial=0) + 1)[graph.nodes[:, 0]]
+    sums = np.bincount(parts, np.add.reduceat(worths[graph.indices], graph.offsets[:-1]))
+    return graph.select(sums[parts] >= least)
 
 
 @kernel

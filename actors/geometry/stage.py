@@ -1,7 +1,7 @@
 from raypipe.actors.field.stage import frame_of
 from raypipe.actors.geometry.centering import centre_and_measure
 from raypipe.actors.geometry.crossings import settle_crossings
-from raypipe.actors.geometry.graph import Graph, build_graph
+from raypipe.actors.geometry.graph import Graph, build_graph, drop_strays
 from raypipe.actors.geometry.tabulation import summarise, tabulate
 from raypipe.actors.linking import mend
 from raypipe.actors.stage import Records, Stage
@@ -35,7 +35,11 @@ class GeometryStage(Stage):
         """The traces that count as vessels, and their graph."""
         threshold = self.settings.threshold or self.model.arrays["decision/threshold"]
         traces = mend(traces.select(traces.points[:, SCORE] >= threshold, _FEWEST), shape, _GAP, _REACH)
-        return traces, self.graph_of(traces, shape)
+        graph = self.graph_of(traces, shape)
+        if review := self.model.part("review"):
+            worths = (traces.points[:, SCORE] - threshold) / (1 - threshold)  # 1 for a sure point
+            graph = drop_strays(graph, worths, float(review["least_worth"]))
+        return traces, graph
 
     def graph_of(self, traces: Traces, shape: tuple[int, int]) -> Graph:
         return settle_crossings(traces, build_graph(traces, shape, stub=_STUB))

@@ -29,7 +29,12 @@ from raypipe.training.optimising import Schedule
 from raypipe.training.truth import Centerlines, targets
 from raypipe.training.views import Random, View, empty_view, synthetic_view, vary
 
-THRESHOLD = 0.4  # the best for F1 on a held-out third of the training images
+# Chosen for F1 on training images that the filter had not seen: a third of each set, and whole sets in turn.
+DECISION = {
+    "decision/threshold": np.array(0.4, np.float32),
+    "review/shift": np.array((-4.9, 11, -4), np.float32),
+    "review/least_worth": np.array(5, np.float32),
+}
 _SYNTHETIC_SHARE, _EMPTY_SHARE = 0.12, 0.04  # of the views
 _TUNING_RATE = 0.2  # of that from scratch
 _PIECES_PER_VIEW = 8
@@ -52,7 +57,7 @@ class Plan(NamedTuple):
 class Trainer:
     def __init__(self, examples: Sequence[View], plan: Plan, seed: int) -> None:
         self._examples, self._plan, self._seed = examples, plan, seed
-        self.model = Model({"decision/threshold": np.array(THRESHOLD, np.float32)})
+        self.model = Model(DECISION)
 
     def train(self, start: Model | None = None) -> Model:
         """With `start`, its networks are tuned further, and the statistics that they were fitted to stay."""
@@ -60,7 +65,7 @@ class Trainer:
             raise ValueError(
                 "a model of format 1 cannot be fine-tuned: leave out --model, to start from the shipped one"
             )
-        self.model = start or self.model
+        self.model = Model(DECISION | start.arrays) if start else self.model
         self.fit_filter()
         if not start:
             self.fit_statistics()
