@@ -7,6 +7,7 @@ from raypipe.actors.sampling import quantile
 
 _CORNER_SHARE = 0.04  # of each side: where the surround is sampled
 _CONTRAST_SHARES = (0.04, 0.2)  # of the step from surround to field: the outline's lowest and highest level
+_GLOW_SHARES = (0.2, 0.3, 0.4)  # of that step: the levels to try where the surround glows
 _TEXT_SHARE = 0.03  # of the longest side: anything thinner is text or a notch
 _LEAK = 1.05  # growth of the diameter
 _LEAST_AREA = 0.03  # of the image
@@ -21,17 +22,27 @@ def find_outline(thumbnail: np.ndarray) -> np.ndarray | None:
     corners = np.arange(-tall, tall)[:, None], np.arange(-wide, wide)
     red, green, blue = (np.abs(plane - np.float32(quantile(plane[corners], 0.5))) for plane in thumbnail)
     contrast = np.maximum(np.maximum(red, green, out=red), blue, out=red)
-    lowest, highest = np.multiply(_CONTRAST_SHARES, quantile(contrast[::4, ::4], 0.9))
+    step = quantile(contrast[::4, ::4], 0.9)
+    lowest, highest = np.multiply(_CONTRAST_SHARES, step)
     if not quantile(contrast[corners], 0.5) < highest / 2:
         return None
     level = np.clip(4 * quantile(contrast[corners], 0.75), lowest, highest)
     outline = _outline_above(contrast, level)
     # A low level keeps the retina's dark parts, but a glowing surround then leaks into the corners.
-    if _diameter(outline) > _LEAK * max(rows, columns):
-        strict = _outline_above(contrast, highest)
-        if 0 < _LEAK * _diameter(strict) < _diameter(outline):
-            return strict
+    for level in np.multiply(_GLOW_SHARES, step):
+        if _diameter(outline) > _LEAK * max(rows, columns):
+            strict = _outline_above(contrast, level)
+            if strict is None or _rise(contrast, strict) < level / 2:
+                continue
+            if _LEAK * _diameter(strict) < _diameter(outline):
+                outline = strict
     return outline
+
+
+def _rise(contrast: np.ndarray, outline: np.ndarray) -> float:
+    """Across the outline: much at an aperture's edge, and little where the retina only fades."""
+    x, y = outline.astype(int).T
+    return quantile(cv2.morphologyEx(contrast, cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8))[y, x], 0.5)
 
 
 def _diameter(outline: np.ndarray | None) -> float:

@@ -64,10 +64,19 @@ def test_no_vessel_follows_the_sharp_rim_of_a_small_photograph(run, surround, se
     assert aside[np.hypot(x - 10, y) > 170].max() < 3
 
 
-def test_a_glowing_surround_is_not_field(run):
-    image = photograph(12)[40:360]
+@pytest.mark.parametrize("glow", [12, 30, 45])
+@pytest.mark.parametrize("channels", [np.s_[:], 1])
+def test_a_glowing_surround_is_not_field(run, glow, channels):
+    image = photograph(glow)[40:360, :, channels]
     image[:20] = image[-20:] = 0  # as where a slide's mount shows
     assert run(image, noise=0.3)["summary"]["field_diameter"][0].as_py() == pytest.approx(360, abs=3)
+
+
+def test_a_dim_periphery_is_field_where_the_circle_overflows_the_picture(run):
+    away = np.hypot(*np.indices((400, 400)) - 200)
+    image = np.interp(away, (100, 240), (160, 25)) * (away < 240)
+    area = run(image, noise=0.3)["summary"]["field_area"][0].as_py()
+    assert area == pytest.approx(np.count_nonzero(image), rel=0.02)
 
 
 def test_a_cut_circle_keeps_its_diameter(run):
