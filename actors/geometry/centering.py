@@ -13,13 +13,18 @@ _THINNEST = 2.0  # px: the optics and the pixels make even a hairline about this
 _STIFF_WIDTH = 7.0  # working px
 _PULLS = 3
 _PAINT_GAIN = 1.12  # the verifier gives a median width; Dice on the training images is best a little above it
-_MOST_SHIFT = 0.5  # working px; a profile that asks for more shows something besides the vessel
+# A profile that asks for a larger shift shows a neighbour too, or one wall of a vessel with a reflex.
+_MOST_SHIFT = 0.5  # working px, and a share of the width:
+_LEARNED_LEEWAY, _ROUGH_LEEWAY = 0.05, 0.1
 
 
 def centre_and_measure(
-    green: np.ndarray, traces: Traces, graph: Graph, frame: Frame, polarity: str
+    green: np.ndarray, traces: Traces, graph: Graph, frame: Frame, polarity: str, learned: bool
 ) -> tuple[Traces, np.ndarray]:
-    """The traces in the photograph's pixels, and each point's width at half depth."""
+    """The traces in the photograph's pixels, and each point's width at half depth.
+
+    Traces that are `learned` have a network's centres and widths, which outweigh a profile that disagrees.
+    """
     points = traces.points.copy()
     _stiffen(traces.offsets, points)
     points[:, :2] = frame.to_photograph(points[:, :2])
@@ -33,8 +38,9 @@ def centre_and_measure(
     segment_ends = Traces(graph.offsets, points).ends()
     at_junction[graph.indices[segment_ends][graph.nodes.ravel() < len(graph.junctions)]] = True
     spoilt = smooth(traces, at_junction, 2) > 0
-    widths[spoilt] = shifts[spoilt] = np.nan
-    shifts[np.abs(shifts) > _MOST_SHIFT / frame.scale + 0.1 * points[:, WIDTH]] = np.nan
+    leeway = _LEARNED_LEEWAY if learned else _ROUGH_LEEWAY
+    aside = np.abs(shifts) > _MOST_SHIFT / frame.scale + leeway * points[:, WIDTH]
+    widths[spoilt | aside & learned] = shifts[spoilt | aside] = np.nan
     wobbles[np.isnan(shifts)] = 0
     shifts = np.nan_to_num(smooth(traces, shifts, 2)) + smooth(traces, wobbles, 1)
     widths = smooth(traces, widths, 1)

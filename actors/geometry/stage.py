@@ -20,7 +20,8 @@ class GeometryStage(Stage):
         pixels, field = records["green"]["pixels"], records["field"]
         frame = frame_of(field)
         traces, graph = self.connect(Traces.unpack(records["verified"]), (frame.rows, frame.columns))
-        traces, widths = centre_and_measure(pixels, traces, graph, frame, field["polarity"])
+        learned = self.settings.method == "verifier"
+        traces, widths = centre_and_measure(pixels, traces, graph, frame, field["polarity"], learned)
         tables = tabulate(
             traces, widths, graph._replace(junctions=frame.to_photograph(graph.junctions)), pixels.shape
         )

@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pytest
 from scipy.spatial import KDTree
@@ -6,6 +7,8 @@ from raypipe.actors.geometry.widths import measure_widths
 from raypipe.actors.painting import paint_vessels
 from raypipe.actors.synthetic import PROFILES, Vessel, arc, render
 from raypipe.actors.traces import COLUMNS, TX, WIDTH, Traces, X, Y
+from raypipe.decoding import read_image
+from raypipe.training.truth import centerlines_of
 
 OPTICS = 0.6  # px
 NOISE = 2.3  # grey levels, as Sofka and Stewart measured
@@ -53,6 +56,18 @@ def test_a_traces_wobble_is_measured_as_far_as_the_noise_allows(noise, most_left
     points[:, X], points[:, Y], points[:, TX], points[:, WIDTH] = 20 + 2 * np.arange(180), 30 + wobble, 1, 5
     measured = measure_widths(np.rint(pixels).astype(np.uint8), Traces(np.array([0, 180]), points), 2, "dark")
     assert np.nanstd((wobble + measured.wobbles)[4:-4]) < most_left * wobble.std()
+
+
+def test_one_wall_of_a_reflex_is_seldom_taken_for_the_whole_vessel(run, shared):
+    shares = []
+    for photograph in sorted(shared.glob("data/CHASE_DB1/images/*"))[4:8]:
+        points = run(read_image(photograph))["points"]
+        label = min(shared.glob(f"data/CHASE_DB1/labels/{photograph.stem}_*"))
+        truth = centerlines_of(cv2.imread(label, cv2.IMREAD_GRAYSCALE) > 127, 5)
+        distances, nearest = KDTree(truth.xy).query(np.column_stack([points["x"], points["y"]]))
+        wide = (distances < 4) & (truth.widths[nearest] > 7)
+        shares += list((points["width"].to_numpy() / truth.widths[nearest])[wide])
+    assert np.mean(np.less(shares, 0.6)) < 0.04
 
 
 def test_bright_vessels_on_a_slope(run):
