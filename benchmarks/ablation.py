@@ -47,9 +47,13 @@ def score(model, split, decide=None):
     return f1(counts)
 
 
+def unreviewed(model):
+    return Model({name: array for name, array in model.arrays.items() if not name.startswith("review/")})
+
+
 def stages(examples):
-    """On the shipped filter's traces."""
-    names, shipped = ["drive", "stare", "chase"], load_model()
+    """On the shipped filter's traces, without the review, whose constants suit the verifier alone."""
+    names, shipped = ["drive", "stare", "chase"], unreviewed(load_model())
     trainer = Trainer([view for views in examples.values() for view in views], PLAN, 0)
     trainer.model = shipped
     pieces, splits = trainer.verifier_pieces(), [measured(shipped, name) for name in names]
@@ -90,11 +94,12 @@ def stages(examples):
 
 
 def left_out(examples):
-    print_row("Left out", "F1 on its test split")
+    print_row("Left out", "F1 on its test split", "Without the review")
     for name in FOLDERS:
         others = [view for other, views in examples.items() if other != name for view in views]
         model = Trainer(others, PLAN, 0).train()
-        print_row(FOLDERS[name], score(model, measured(model, name)))
+        split = measured(model, name)
+        print_row(FOLDERS[name], score(model, split), score(unreviewed(model), split))
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from raypipe.actors.geometry.crossings import settle_crossings
-from raypipe.actors.geometry.graph import build_graph
+from raypipe.actors.geometry.graph import build_graph, drop_strays
 from raypipe.actors.synthetic import Vessel, arc, render
 from raypipe.actors.traces import WIDTH
 
@@ -34,6 +34,19 @@ def test_an_end_in_the_next_pixel_is_attached(lines):
 def test_two_branches_on_one_side_are_no_crossing(lines):
     graph = build_graph(lines(TRUNK, [(25, 10), (40, 50)], [(55, 10), (40, 50)]), SHAPE)
     assert graph.crossings.tolist() == [False]
+
+
+def test_a_faint_trace_stays_on_a_vessel_and_goes_with_its_junction_when_apart(lines):
+    twig, stray = [(40, 20), (40, 50)], ([(10, 80), (40, 80)], [(25, 65), (25, 80)])
+    traces = lines(*stray, TRUNK, twig)
+    graph = build_graph(traces, SHAPE)
+    kept = drop_strays(graph, np.where(traces.owners() == 2, 1, 0.1), 5)
+    assert (len(graph.junctions), kept.junctions.tolist()) == (2, [[40, 50]])
+    assert kept.nodes.tolist() == [[1, 0], [0, 2], [3, 0]]
+    assert kept.vessels.tolist() == [0, 0, 1]
+    assert set(traces.owners()[kept.indices]) == {2, 3}
+    assert len(drop_strays(graph, np.ones(len(traces.points)), 5).nodes) == 6
+    assert len(drop_strays(graph, np.zeros(len(traces.points)), 5).nodes) == 0
 
 
 def joined(traces, width):

@@ -27,11 +27,14 @@ def test_a_folder_of_the_first_release_goes_on_with_the_model_that_began_it(tmp_
 
 
 @pytest.mark.parametrize("model", [None, SHIPPED.with_name("papers-model.npz")])
-def test_a_folder_of_the_second_model_goes_on_with_it_beside_any_papers_arrays(tmp_path, run, found, model):
+@pytest.mark.parametrize(("release", "digest"), [(1, "f621a25723b556ea"), (2, "e9838847e5eefc86")])
+def test_a_folder_of_a_later_model_goes_on_with_it_beside_any_papers_arrays(
+    tmp_path, run, found, model, release, digest
+):
     out = tmp_path / "out"
-    run(toy.save(tmp_path / "in/1.png", 1), model=FORMERLY_SHIPPED[1])
+    run(toy.save(tmp_path / "in/1.png", 1), model=FORMERLY_SHIPPED[release])
     toy.save(tmp_path / "in/2.png", 2)
     assert cli._run([str(tmp_path / "in")], str(out), model=model, pools=toy.POOLS) == 0
     assert found() == {"in/1.png": 1, "in/2.png": 2}
-    assert json.loads((out / "raypipe.json").read_text())["model_sha256"].startswith("f621a25723b556ea")
-    assert not load_model(model).only("default").digest().startswith("f621a25723b556ea")
+    assert json.loads((out / "raypipe.json").read_text())["model_sha256"].startswith(digest)
+    assert not load_model(model).only("default").digest().startswith(digest)

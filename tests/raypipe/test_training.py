@@ -11,7 +11,7 @@ from skimage.data import retina
 import raypipe
 from raypipe.actors.synthetic import Vessel, arc, render
 from raypipe.actors.trace_network import Evidence, judge
-from raypipe.models import load_model
+from raypipe.models import FORMERLY_SHIPPED, load_model
 from raypipe.training.command import train
 from raypipe.training.datasets import Pair, load, own_pairs, public_pairs
 from raypipe.training.truth import centerlines_of, targets
@@ -65,6 +65,14 @@ def test_fine_tuning_is_seeded_and_stays_near_its_start(torch, folders, tmp_path
         np.corrcoef(first.arrays["verifier/hidden"].ravel(), shipped.arrays["verifier/hidden"].ravel())[0, 1]
         > 0.99
     )
+
+
+def test_fine_tuning_a_model_of_format_2_gives_it_the_review(torch, folders, tmp_path):
+    result = invoke(
+        "--pair", *folders, "--out", tmp_path / "a", "--model", FORMERLY_SHIPPED[1], "--effort", 0.001
+    )
+    assert result.exit_code == 0, result.output
+    np.testing.assert_equal(load_model(tmp_path / "a").part("review"), load_model().part("review"))
 
 
 def test_the_trained_network_is_the_one_that_runs(torch):

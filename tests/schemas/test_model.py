@@ -4,12 +4,12 @@ import pickle
 import numpy as np
 import pytest
 
-from raypipe.models import SCREENED, SHIPPED, load_model
+from raypipe.models import FORMERLY_SHIPPED, SCREENED, SHIPPED, load_model
 from raypipe.schemas.model import Model, ModelError
 
 
 def saved(**changes):
-    arrays = {"format_version": 2, **load_model().arrays, **changes}
+    arrays = {"format_version": 3, **load_model().arrays, **changes}
     buffer = io.BytesIO()
     np.savez(buffer, **{name: array for name, array in arrays.items() if array is not None})
     return buffer.getvalue()
@@ -28,9 +28,10 @@ def test_a_model_survives_its_file_and_a_copy_to_a_worker():
         (lambda: b"", "not a raypipe model"),
         (lambda: SHIPPED.read_bytes()[:50_000], "damaged"),
         (lambda: saved(format_version=None), "not a raypipe model"),
-        (lambda: saved(format_version=3), "format 3 needs a newer raypipe"),
+        (lambda: saved(format_version=4), "format 4 needs a newer raypipe"),
         (lambda: saved(extra=np.array([print], object)), "not a raypipe model"),
         (lambda: saved(**{"lrv/ratio": None}), "lacks lrv/ratio"),
+        (lambda: saved(**{"review/shift": None}), "lacks review/shift"),
         (lambda: saved(**{"ridge/means": np.zeros((3, 19), np.float32)}), r"not float32 \(12, 19\)"),
         (lambda: saved(**{"ridge/means": np.full((12, 19), np.nan, np.float32)}), "not finite"),
     ],
@@ -54,6 +55,14 @@ def test_a_model_of_format_1_opens_whole_and_is_checked_by_its_own_shapes(tmp_pa
     )
     with pytest.raises(ModelError, match="verifier/input"):
         load_model(tmp_path / "cut.npz")
+
+
+@pytest.mark.parametrize("path", FORMERLY_SHIPPED[1:])
+def test_a_model_of_format_2_opens_whole_and_gains_no_review(path):
+    with np.load(path) as file:
+        stored = dict(file)
+    assert stored.pop("format_version") == 2
+    np.testing.assert_equal(load_model(path).only("default").arrays, stored)
 
 
 def test_a_missing_file_is_named(tmp_path):
