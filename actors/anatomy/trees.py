@@ -11,6 +11,12 @@ from raypipe.actors.anatomy.vessels import Circle, Vessels, as_xy, unit
 NONE = -1
 _ROOT_RADII = 1.3  # of the disc: vessels are tangled on it, so each that comes this near is a root
 _LONGEST_GAP = 1 / 20  # of the field's diameter
+# Where an artery and a vein touch they are traced as one, so a main vessel's gap may be longer there.
+_LONGEST_HIDDEN = 1 / 8
+_MAIN, _ALONGSIDE = (
+    0.5,
+    1.5,
+)  # calibres: a main vessel's least width, and such a gap's distance from the other
 _FACING = 0.75  # cosine between a gap and the ends on its two sides
 _HEADING_POINTS = 5
 # A segment costs its length in its own widths.
@@ -90,7 +96,12 @@ def _moves(vessels: Vessels, is_artery: np.ndarray, diameter: float) -> list[lis
     inward = (
         unit(vessels.tangents[ends + ways * depths] + vessels.tangents[ends + ways * (depths // 2)]) * ways
     )
-    pairs = KDTree(as_xy(places)).query_pairs(_LONGEST_GAP * diameter, output_type="ndarray")
+    widths, longest = vessels.mean_widths(), _LONGEST_GAP * diameter
+    is_main = widths > _MAIN * vessels.calibre()
+    mains = np.flatnonzero(np.repeat(is_main, 2))
+    far = mains[_pairs_within(places[mains], _LONGEST_HIDDEN * diameter)]
+    far = far[np.abs(places[far[:, 0]] - places[far[:, 1]]) > longest]
+    pairs = np.concatenate([_pairs_within(places, longest), far])
     pairs = pairs[
         (is_artery[pairs[:, 0] // 2] == is_artery[pairs[:, 1] // 2]) & (pairs[:, 0] != pairs[:, 1] ^ 1)
     ]
@@ -99,11 +110,13 @@ def _moves(vessels: Vessels, is_artery: np.ndarray, diameter: float) -> list[lis
     gaps, free = places[b] - places[a], vessels.degrees() == 1
     leaving, entering = (-(unit(gaps) * inward[a].conj()).real, (unit(gaps) * inward[b].conj()).real)
     bridged = (entering > _FACING) & (leaving > np.where(free[a], _FACING, -0.2))
+    for own in (is_artery, ~is_artery):
+        long = np.flatnonzero(bridged & own[a // 2] & (np.abs(gaps) > longest))
+        bridged[long] = _run_along(vessels, is_main & ~own, places[a[long]], gaps[long])
     straightness = -(inward[a] * inward[b].conj()).real
     # Two vessels of one kind seldom cross, so that only costs more.
     crossed = vessels.crossings[vessels.nodes[a]] & (vessels.chains[a // 2] != vessels.chains[b // 2])
     allowed = bridged | (vessels.nodes[a] == vessels.nodes[b])
-    widths = vessels.mean_widths()
     costs = lines.sums(vessels.lengths)[a // 2] / widths[a // 2] + _GAP_COST * np.abs(gaps) / widths[b // 2]
     costs += _TURN_COST * (1 - straightness + crossed) + _LEAP_COST * (gaps != 0) * (3 - free[a] - free[b])
 
@@ -111,3 +124,15 @@ def _moves(vessels: Vessels, is_artery: np.ndarray, diameter: float) -> list[lis
     for end, cost, onward in zip(*(values[allowed].tolist() for values in (a, costs, b)), strict=True):
         moves[end].append((cost, onward))
     return moves
+
+
+def _pairs_within(places: np.ndarray, reach: float) -> np.ndarray:
+    return KDTree(as_xy(places)).query_pairs(reach, output_type="ndarray")
+
+
+def _run_along(vessels: Vessels, segments: np.ndarray, starts: np.ndarray, gaps: np.ndarray) -> np.ndarray:
+    """Which of the gaps stay beside the chosen segments."""
+    beside = KDTree(as_xy(vessels.places[segments[vessels.lines.owners()]]), balanced_tree=False)
+    between = as_xy(starts + np.outer(np.linspace(0, 1, 5), gaps))
+    distances, _ = beside.query(between, distance_upper_bound=_ALONGSIDE * vessels.calibre())
+    return np.isfinite(distances).all(axis=0)

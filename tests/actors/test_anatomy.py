@@ -34,6 +34,13 @@ def test_trees_grow_from_the_disc_through_forks_crossings_and_gaps():
     assert [segment["tree"] for segment in segments] == [0] * 5 + [1] * 2 + [2]
 
 
+@pytest.mark.parametrize(("aside", "width", "order"), [(10, 10, 1), (60, 10, None), (10, 3, None)])
+def test_a_main_vein_goes_on_past_a_long_gap_only_where_an_artery_hides_it(aside, width, order):
+    artery = Line(np.array([20, 400]) + 1j * aside, 10)
+    _, segments = measure([Line([20, 150], 10, False), Line([250, 450], width, False), artery])
+    assert segments[1]["branch_order"] == order
+
+
 def test_a_vein_that_is_cut_off_from_the_disc_is_not_entered_through_a_twig():
     twig = Line([-20j, 200 - 300j, 420 - 60j, 400], 2, False)
     _, segments = measure([twig, Line([110, 400], 12, False)])

@@ -64,13 +64,12 @@ def test_a_healthy_left_eye(clean):
 
 
 def test_most_of_the_vessels_hang_on_a_tree_from_the_disc():
-    """One missed link cuts off a whole arcade, so any one view may fall short."""
     views = [np.rot90(pixels, turns) for pixels in (RETINA, RETINA[::-1]) for turns in range(4)]
     shares = [
         np.average(np.isfinite(segments["branch_order"].to_numpy()), weights=segments["length"])
         for segments in (measured(view).segments for view in views)
     ]
-    assert np.mean(shares) > 0.7
+    assert min(shares) > 0.75
 
 
 def test_a_mirrored_eye_is_the_other_eye_with_the_same_numbers(clean):
