@@ -52,7 +52,7 @@ def unreviewed(model):
 
 
 def stages(examples):
-    """On the shipped filter's traces, without the review, whose constants suit the verifier alone."""
+    """On the shipped filter's traces, and but for one row without the review."""
     names, shipped = ["drive", "stare", "chase"], unreviewed(load_model())
     trainer = Trainer([view for views in examples.values() for view in views], PLAN, 0)
     trainer.model = shipped
@@ -84,6 +84,8 @@ def stages(examples):
     }
     for label, decide in decisions.items():
         print_row(label, *(score(shipped, split, decide) for split in splits))
+    for label, model in {"The shipped verifier": shipped, "With the review": load_model()}.items():
+        print_row(label, *(score(model, split) for split in splits))
     first = len(PLACES)
     variants = {"nothing": {}}
     variants |= {name: {"columns": slice(first + at.start, first + at.stop)} for name, at in SOURCES.items()}
