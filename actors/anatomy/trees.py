@@ -13,10 +13,8 @@ _ROOT_RADII = 1.3  # of the disc: vessels are tangled on it, so each that comes 
 _LONGEST_GAP = 1 / 20  # of the field's diameter
 # Where an artery and a vein touch they are traced as one, so a main vessel's gap may be longer there.
 _LONGEST_HIDDEN = 1 / 8
-_MAIN, _ALONGSIDE = (
-    0.5,
-    1.5,
-)  # calibres: a main vessel's least width, and such a gap's distance from the other
+_MAIN = 0.5  # of the calibre: a main vessel's least width
+_ALONGSIDE = 1.5  # calibres between such a gap and the vessel that hides it
 _FACING = 0.75  # cosine between a gap and the ends on its two sides
 _HEADING_POINTS = 5
 # A segment costs its length in its own widths.

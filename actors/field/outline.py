@@ -30,12 +30,15 @@ def find_outline(thumbnail: np.ndarray) -> np.ndarray | None:
     outline = _outline_above(contrast, level)
     # A low level keeps the retina's dark parts, but a glowing surround then leaks into the corners.
     for level in np.multiply(_GLOW_SHARES, step):
-        if _diameter(outline) > _LEAK * max(rows, columns):
-            strict = _outline_above(contrast, level)
-            if strict is None or _rise(contrast, strict) < level / 2:
-                continue
-            if _LEAK * _diameter(strict) < _diameter(outline):
-                outline = strict
+        if (diameter := _diameter(outline)) <= _LEAK * max(rows, columns):
+            break
+        strict = _outline_above(contrast, level)
+        if (
+            strict is not None
+            and _LEAK * _diameter(strict) < diameter
+            and _rise(contrast, strict) >= level / 2
+        ):
+            outline = strict
     return outline
 
 

@@ -40,7 +40,7 @@ def centre_and_measure(
     spoilt = smooth(traces, at_junction, 2) > 0
     leeway = _LEARNED_LEEWAY if learned else _ROUGH_LEEWAY
     aside = np.abs(shifts) > _MOST_SHIFT / frame.scale + leeway * points[:, WIDTH]
-    widths[spoilt | aside & learned] = shifts[spoilt | aside] = np.nan
+    widths[spoilt | (aside & learned)] = shifts[spoilt | aside] = np.nan
     wobbles[np.isnan(shifts)] = 0
     shifts = np.nan_to_num(smooth(traces, shifts, 2)) + smooth(traces, wobbles, 1)
     widths = smooth(traces, widths, 1)
