@@ -23,6 +23,7 @@ _REACH = 4.0  # working px that the eye is expected to move between frames
 _NEARBY, _ANY_TURN = factors(10), factors(180)
 _LEAST_SHARE = 0.5
 _FEWEST_PIECES = 2
+_MOST_DISAGREEMENT = 0.25  # with its points' width; a piece that has more shows one wall, or a neighbour too
 _CONFIRMING_FRAMES = 2
 _RICHER, _SHARPER = 2.0, -0.15  # a frame with so much more vessel, or so much less blur, takes over
 
@@ -144,7 +145,8 @@ class Tracker:
         if len(pieces.places) < _FEWEST_PIECES:
             return _missed(sight, 0)
         gauges = gauge(sight, pieces)
-        good = np.flatnonzero(np.isfinite(gauges).all(axis=0))
+        agrees = np.abs(gauges.widths / pieces.widths[:, 0] - 1) < _MOST_DISAGREEMENT
+        good = np.flatnonzero(agrees & np.isfinite(gauges.contrasts))
         if len(good) < _FEWEST_PIECES:
             return _missed(sight, 0)
         lines = pieces.pick(good).flat()

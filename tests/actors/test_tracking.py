@@ -12,6 +12,7 @@ from raypipe.actors.tracking.centerlines import Sight
 from raypipe.actors.tracking.nearest import Cells
 from raypipe.actors.tracking.tracker import Tracker
 from raypipe.actors.tracking.warps import QUADRATIC, SIMILAR, Motion, Warp
+from raypipe.decoding import read_image
 from tests import eyes
 
 SHAPE = (300, 400)
@@ -47,6 +48,15 @@ def by_track(result):
     return {row["track"]: row for row in result.tracks.to_pylist()}
 
 
+def test_no_track_measures_one_wall_of_a_vessel_with_a_reflex(shared):
+    pixels = read_image(shared / "data/CHASE_DB1/images/Image_03L.jpg")
+    points, references = raypipe.extract(pixels).points, track([pixels])[0].references
+    places, tracked = (np.column_stack([table["x"], table["y"]]) for table in (points, references))
+    widths = points["width"].to_numpy()[KDTree(places).query(tracked)[1]].reshape(-1, 16)
+    assert len(widths) > 100
+    assert min(references["width"].to_numpy()[::16] / np.median(widths, axis=1)) > 0.7
+
+
 def test_a_moving_eye_is_registered_through_blinks_and_its_pieces_keep_their_numbers():
     motions = eyes.wandering(20)
     frames = [seen(motion, seed) for seed, motion in enumerate(motions)]
@@ -55,6 +65,7 @@ def test_a_moving_eye_is_registered_through_blinks_and_its_pieces_keep_their_num
     results = track(frames)
     assert states(results) == ["tracked"] * 6 + ["blink"] * 3 + ["tracked"] * 11
     first = {row["track"]: row for row in results[0].references.to_pylist()[8::16]}
+    typical = []
     for result, motion in zip(results, motions, strict=True):
         if result.columns["tracking"] == "blink":
             assert not len(result.tracks)
@@ -67,7 +78,10 @@ def test_a_moving_eye_is_registered_through_blinks_and_its_pieces_keep_their_num
         assert np.array([(row["x"], row["y"]) for row in rows.values()]) == pytest.approx(
             np.array(expected), abs=0.5
         )
-        assert np.median([abs(row["width"] / first[n]["width"] - 1) for n, row in rows.items()]) < 0.08
+        errors = {n: abs(row["width"] / first[n]["width"] - 1) for n, row in rows.items()}
+        assert np.median([error for n, error in errors.items() if first[n]["contrast"] > 0.15]) < 0.06
+        typical.append(np.median(list(errors.values())))
+    assert np.mean(typical) < 0.07  # the noise moves the faintest vessels' widths by 15%
 
 
 @settings(max_examples=8)
