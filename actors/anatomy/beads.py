@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
-from raypipe.actors.anatomy.vessels import Vessels, as_xy, unit
+from raypipe.actors.anatomy.vessels import Vessels, as_xy, search_tree, unit
 from raypipe.actors.traces import Traces, offsets_of
 
 BEADS_ACROSS = 60  # the field's diameter, in beads
@@ -70,8 +70,10 @@ def link_beads(beads: Beads, vessels: Vessels) -> Links:
     count, size = len(beads.centres), beads.size
     inner = 2 * np.flatnonzero(np.diff(beads.segments) == 0) + 1
     ends, free = beads.ends, beads.ends[vessels.degrees() == 1]
-    near_ends = _nearest(_tree(beads.places[ends]), beads.places[ends], _END_LINKS + 1, _END_REACH * size)
-    centres = _tree(beads.centres)
+    near_ends = _nearest(
+        search_tree(beads.places[ends]), beads.places[ends], _END_LINKS + 1, _END_REACH * size
+    )
+    centres = search_tree(beads.centres)
     ahead = _nearest(
         centres, beads.places[free] + _AHEAD * size * beads.outward[free], _AHEAD_LINKS, 2 * size
     )
@@ -116,10 +118,6 @@ def link_beads(beads: Beads, vessels: Vessels) -> Links:
 def _facing(beads: Beads, chosen: np.ndarray, places: np.ndarray) -> np.ndarray:
     """The port of each chosen bead that is on the side of a place."""
     return 2 * chosen + (((places - beads.centres[chosen]) * beads.outward[2 * chosen].conj()).real < 0)
-
-
-def _tree(places: np.ndarray) -> KDTree:
-    return KDTree(as_xy(places), balanced_tree=False, compact_nodes=False)
 
 
 def _nearest(tree: KDTree, places: np.ndarray, count: int, reach: float) -> np.ndarray:

@@ -4,9 +4,8 @@ import heapq
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial import KDTree
 
-from raypipe.actors.anatomy.vessels import Circle, Vessels, as_xy, unit
+from raypipe.actors.anatomy.vessels import Circle, Vessels, as_xy, pairs_within, search_tree, unit
 
 NONE = -1
 _ROOT_RADII = 1.3  # of the disc: vessels are tangled on it, so each that comes this near is a root
@@ -39,12 +38,12 @@ def grow_trees(
     vessels: Vessels, is_artery: np.ndarray, disc: Circle | None, origin: complex, diameter: float
 ) -> Trees:
     """Each segment hangs on the cheapest path to it through its own kind: a wide and straight one."""
-    lines, count = vessels.lines, len(is_artery)
+    lines, count, calibre = vessels.lines, len(is_artery), vessels.calibre()
     away = np.abs(vessels.places - origin)
     on_disc = np.minimum.reduceat(away, lines.offsets[:-1]) < (_ROOT_RADII * disc.radius if disc else 0)
-    moves = _moves(vessels, is_artery, diameter)
+    moves = _moves(vessels, is_artery, diameter, calibre)
     # Any end may be a root, at a price. Else a vessel cut off from the disc would be entered by its twigs.
-    distances = away[lines.ends()] / vessels.calibre()
+    distances = away[lines.ends()] / calibre
     prices = np.where(np.repeat(on_disc, 2), -1 / (1 + distances), _ROOT_COST + _FAR_ROOT_COST * distances)
     heap = sorted((price, end, NONE) for end, price in enumerate(prices.tolist()))
 
@@ -86,7 +85,9 @@ def _trunks(areas: list[float], parents: list[int], reached: list[int]) -> list[
     return trunks
 
 
-def _moves(vessels: Vessels, is_artery: np.ndarray, diameter: float) -> list[list[tuple[float, int]]]:
+def _moves(
+    vessels: Vessels, is_artery: np.ndarray, diameter: float, calibre: float
+) -> list[list[tuple[float, int]]]:
     """For each end, the ends by which its vessel may go on, with the cost of its segment and of that move."""
     lines, ends = vessels.lines, vessels.lines.ends()
     places, ways = vessels.places[ends], np.tile([1, -1], len(is_artery))
@@ -95,11 +96,11 @@ def _moves(vessels: Vessels, is_artery: np.ndarray, diameter: float) -> list[lis
         unit(vessels.tangents[ends + ways * depths] + vessels.tangents[ends + ways * (depths // 2)]) * ways
     )
     widths, longest = vessels.mean_widths(), _LONGEST_GAP * diameter
-    is_main = widths > _MAIN * vessels.calibre()
+    is_main = widths > _MAIN * calibre
     mains = np.flatnonzero(np.repeat(is_main, 2))
-    far = mains[_pairs_within(places[mains], _LONGEST_HIDDEN * diameter)]
+    far = mains[pairs_within(places[mains], _LONGEST_HIDDEN * diameter)]
     far = far[np.abs(places[far[:, 0]] - places[far[:, 1]]) > longest]
-    pairs = np.concatenate([_pairs_within(places, longest), far])
+    pairs = np.concatenate([pairs_within(places, longest), far])
     pairs = pairs[
         (is_artery[pairs[:, 0] // 2] == is_artery[pairs[:, 1] // 2]) & (pairs[:, 0] != pairs[:, 1] ^ 1)
     ]
@@ -110,7 +111,8 @@ def _moves(vessels: Vessels, is_artery: np.ndarray, diameter: float) -> list[lis
     bridged = (entering > _FACING) & (leaving > np.where(free[a], _FACING, -0.2))
     for own in (is_artery, ~is_artery):
         long = np.flatnonzero(bridged & own[a // 2] & (np.abs(gaps) > longest))
-        bridged[long] = _run_along(vessels, is_main & ~own, places[a[long]], gaps[long])
+        others = vessels.places[np.repeat(is_main & ~own, lines.counts())]
+        bridged[long] = _run_along(others, places[a[long]], gaps[long], _ALONGSIDE * calibre)
     straightness = -(inward[a] * inward[b].conj()).real
     # Two vessels of one kind seldom cross, so that only costs more.
     crossed = vessels.crossings[vessels.nodes[a]] & (vessels.chains[a // 2] != vessels.chains[b // 2])
@@ -124,13 +126,8 @@ def _moves(vessels: Vessels, is_artery: np.ndarray, diameter: float) -> list[lis
     return moves
 
 
-def _pairs_within(places: np.ndarray, reach: float) -> np.ndarray:
-    return KDTree(as_xy(places)).query_pairs(reach, output_type="ndarray")
-
-
-def _run_along(vessels: Vessels, segments: np.ndarray, starts: np.ndarray, gaps: np.ndarray) -> np.ndarray:
-    """Which of the gaps stay beside the chosen segments."""
-    beside = KDTree(as_xy(vessels.places[segments[vessels.lines.owners()]]), balanced_tree=False)
+def _run_along(others: np.ndarray, starts: np.ndarray, gaps: np.ndarray, reach: float) -> np.ndarray:
+    """Which of the gaps stay within reach of the other places."""
     between = as_xy(starts + np.outer(np.linspace(0, 1, 5), gaps))
-    distances, _ = beside.query(between, distance_upper_bound=_ALONGSIDE * vessels.calibre())
+    distances, _ = search_tree(others).query(between, distance_upper_bound=reach)
     return np.isfinite(distances).all(axis=0)

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from scipy.spatial import KDTree
 
 from raypipe.actors.sampling import quantile
 from raypipe.actors.traces import COLUMNS, TX, TY, WIDTH, Traces, X, Y, offsets_of, steps
@@ -60,6 +61,14 @@ def field_of(summary: dict[str, Any]) -> Circle:
 
 def as_xy(places: np.ndarray) -> np.ndarray:
     return np.stack([places.real, places.imag], axis=-1)
+
+
+def search_tree(places: np.ndarray) -> KDTree:
+    return KDTree(as_xy(places), balanced_tree=False, compact_nodes=False)
+
+
+def pairs_within(places: np.ndarray, reach: float) -> np.ndarray:
+    return KDTree(as_xy(places)).query_pairs(reach, output_type="ndarray")
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:

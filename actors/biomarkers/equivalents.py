@@ -5,10 +5,9 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from raypipe.actors.anatomy.trees import NONE, Trees
-from raypipe.actors.anatomy.vessels import Circle, Vessels, as_xy
+from raypipe.actors.anatomy.vessels import Circle, Vessels, pairs_within
 from raypipe.actors.geometry.graph import components
 from raypipe.actors.sampling import medians
 from raypipe.schemas.measurements import CIRCLES, FEWEST_VESSELS, ZONES
@@ -123,7 +122,7 @@ def _between_major_forks(vessels: Vessels, trees: Trees) -> np.ndarray:
 def _clear(vessels: Vessels, points: np.ndarray, trunks: np.ndarray) -> np.ndarray:
     """Which of the given points touch no other trunk."""
     places, widths, calibre = vessels.places[points], vessels.widths[points], vessels.calibre()
-    pairs = KDTree(as_xy(places)).query_pairs(_CROWDED * calibre, output_type="ndarray")
+    pairs = pairs_within(places, _CROWDED * calibre)
     pairs = pairs[trunks[pairs[:, 0]] != trunks[pairs[:, 1]]]
     own, other = np.concatenate([pairs, pairs[:, ::-1]]).T
     offsets = (places[other] - places[own]) * vessels.tangents[points[own]].conj()
