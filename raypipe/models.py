@@ -30,10 +30,9 @@ def load_model(path: Path | None = None, results: str | None = None) -> Model:
 
 def _shipped_for(results: str) -> Path:
     stored = read_manifest(storage.absolute(results))
-    earlier = (
-        path for path in FORMERLY_SHIPPED if stored and stored.get("model_sha256") == _read(path).digest()
-    )
-    return next(earlier, SHIPPED)
+    wanted = stored and stored.get("model_sha256")
+    matching = (path for path in (SHIPPED, *FORMERLY_SHIPPED) if wanted and _read(path).digest() == wanted)
+    return next(matching, SHIPPED)
 
 
 @functools.lru_cache(maxsize=4)
