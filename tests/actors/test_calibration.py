@@ -9,7 +9,6 @@ from raypipe.actors.traces import COLUMNS, SCORE, Traces, offsets_of
 from raypipe.actors.verifier.calibration import recalibrate
 from raypipe.decoding import read_image
 from raypipe.models import FORMERLY_SHIPPED, load_model
-from raypipe.training.trainer import DECISION
 
 SURE, DOUBTFUL = [0.99] * 60, [0.4] * 20
 
@@ -17,7 +16,8 @@ SURE, DOUBTFUL = [0.99] * 60, [0.4] * 20
 def recalibrated(scores):
     points = np.zeros((sum(map(len, scores)), COLUMNS), np.float32)
     points[:, SCORE] = [score for trace in scores for score in trace]
-    recalibrate(Traces(offsets_of(np.array(list(map(len, scores)), int)), points), DECISION["review/shift"])
+    traces = Traces(offsets_of(np.array(list(map(len, scores)), int)), points)
+    recalibrate(traces, load_model().arrays["review/shift"])
     return points[:, SCORE]
 
 
@@ -42,7 +42,9 @@ def test_without_doubt_nothing_changes(scores):
     assert recalibrated(scores).tolist() == [score for trace in scores for score in trace]
 
 
-def test_the_shipped_model_has_the_constants_that_training_gives():
+def test_the_shipped_model_has_the_constants_that_training_gives(torch):
+    from raypipe.training.trainer import DECISION
+
     np.testing.assert_equal({name: load_model().arrays[name] for name in DECISION}, DECISION)
 
 
