@@ -12,6 +12,7 @@ f32 = np.float32
 INPUTS = (
     8  # the four pixels' green, row by row; red; blue; and whether its first and last pixel are in the field
 )
+LEVELS, COLOURS = slice(0, 6), slice(4, 6)  # of the inputs
 _PER_SPREAD, _INSIDE = f32(12), f32(8)  # steps of a byte
 _PEDESTAL = 0.15  # of the colours' mean brightness: blue is often all but black
 _MEAN_SIGMA = 1.5  # in cells of 8 px

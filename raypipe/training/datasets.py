@@ -193,8 +193,7 @@ def load(pair: Pair | Case) -> View:
     pixels = pixels if pixels.ndim == 3 else cv2.merge([pixels] * 3)
     scale = min(_LONGEST_SIDE / max(mask.shape), 1)
     truth = centerlines_of(mask, max(3, max(mask.shape) / 400))
-    pixels = cv2.resize(as_eight_bits(pixels), None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
-    return View(pixels, truth.transformed(np.column_stack([scale * np.eye(2), np.full(2, (scale - 1) / 2)])))
+    return View(as_eight_bits(pixels), truth).shrunk(scale)
 
 
 def read_label(path: Path, shape: tuple[int, ...]) -> np.ndarray:

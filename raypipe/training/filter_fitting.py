@@ -11,11 +11,13 @@ from raypipe.actors.learned_filter.inputs import INPUTS
 from raypipe.schemas.model import FILTER_LAYERS
 from raypipe.training.filter_loss import loss_slopes, second_opinion
 from raypipe.training.filter_samples import draw_mosaic
+from raypipe.training.grafting import graft
 from raypipe.training.optimising import Schedule, optimise_in_shares
 
 _INPUT_GAIN = 3.0  # brings the inputs to about unit spread; it is folded into the first layer
 _RARE = -2.5  # the logit that untrained outputs start from
 _MOST_TRUST = 0.5  # in the second opinion. It grows from 0 in the second quarter of the steps
+_GRAFTED = 0.75  # of the steps. Grafts make the network too bold, which the last steps undo
 _PER_SLOPE = 70  # steps of a byte in a slope of 1 by an output
 _SPREAD = 4.0  # of a channel's slopes, in steps of a byte: less rounds more to 0, and more clips more
 _ADAPTATION = 0.1  # the share of its error that a channel's scale makes up in a step
@@ -77,6 +79,8 @@ def fit_filter(
         scales = first_scales(_PER_SLOPE)
         for step in range(schedule.steps):
             weights, cells = fitted.export(), draw_mosaic(views, count, random)
+            if step < _GRAFTED * schedule.steps:
+                graft(cells, draw_mosaic(views, count, random), random)
             layers, inputs = network.prepare(weights), cells[..., :INPUTS].copy()
             outputs, kept = forwards(layers, inputs)
             trust = _MOST_TRUST * min(max(4 * step / schedule.steps - 1, 0), 1)

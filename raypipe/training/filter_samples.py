@@ -7,7 +7,7 @@ import numpy as np
 
 from raypipe.actors.kernels import kernel
 from raypipe.actors.learned_filter.convolution import MIDDLE
-from raypipe.actors.learned_filter.inputs import INPUTS
+from raypipe.actors.learned_filter.inputs import COLOURS, INPUTS, LEVELS
 from raypipe.training.truth import Centerlines
 
 # The bytes of a cell after its inputs: for each pixel, the height of a bell along the nearest centerline;
@@ -18,6 +18,9 @@ _LINE_SIGMA, _WIDTH_SHARE = 1.1, 0.15  # the bell's spread: px, and of the vesse
 SIDE = 64  # cells of a piece
 ABREAST = 3  # pieces in a row of a mosaic
 _OUTSIDE_CHANCE = 0.3  # that a piece is kept whose middle is outside the field
+_RECOLOURED = 0.5  # of the pieces
+# Spreads, for red and for blue, which is often mostly noise: of its log gain, and of green's share in it.
+_COLOUR_GAINS, _COLOUR_LEAKS = (0.35, 0.9), (0.15, 0.45)
 _FAR = 25.0  # px
 _MOST_CELLS = 272  # on a side of a sample, which bounds the memory
 
@@ -50,6 +53,8 @@ def make_sample(inputs: np.ndarray, truth: Centerlines, random: np.random.Genera
 def draw_mosaic(samples: Sequence[np.ndarray], count: int, random: np.random.Generator) -> np.ndarray:
     """Pieces of the samples, edge to edge."""
     pieces = Turn.draw(random).of_samples(np.stack([_draw_piece(samples, random) for _ in range(count)]))
+    for index in np.flatnonzero(random.random(count) < _RECOLOURED):
+        _recolour(pieces[index], random)
     rows = pieces.reshape(-1, ABREAST, *pieces.shape[1:]).swapaxes(1, 2)
     return rows.reshape(-1, ABREAST * SIDE, pieces.shape[3])
 
@@ -61,6 +66,14 @@ def _draw_piece(samples: Sequence[np.ndarray], random: np.random.Generator) -> n
         piece = sample[top : top + SIDE, left : left + SIDE]
         if (piece[SIDE // 2, SIDE // 2, :INPUTS] != MIDDLE).any() or random.random() < _OUTSIDE_CHANCE:
             return piece
+
+
+def _recolour(piece: np.ndarray, random: np.random.Generator) -> None:
+    """How dark a vessel is in red and blue, for its green, depends on the camera."""
+    gains, leaks = np.exp(random.normal(0, _COLOUR_GAINS)), random.normal(0, _COLOUR_LEAKS)
+    mixing = np.vstack([np.tile(leaks / 4, (4, 1)), np.diag(gains)]).astype(np.float32)
+    levels = piece[..., LEVELS] - np.float32(MIDDLE)
+    piece[..., COLOURS] = (levels @ mixing + (MIDDLE + 0.5)).clip(1, 255)
 
 
 def _place_window(length: int, side: int, random: np.random.Generator) -> int:

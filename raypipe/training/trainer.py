@@ -27,7 +27,7 @@ from raypipe.training.filter_samples import make_sample
 from raypipe.training.fitting import Piece, cut_pieces, fit
 from raypipe.training.optimising import Schedule
 from raypipe.training.truth import Centerlines, targets
-from raypipe.training.views import Random, View, empty_view, synthetic_view, vary
+from raypipe.training.views import Random, View, coarsen, empty_view, synthetic_view, vary
 
 # Chosen for F1 on training images that the filter had not seen: a third of each set, and whole sets in turn.
 DECISION = {
@@ -36,6 +36,7 @@ DECISION = {
     "review/least_worth": np.array(5, np.float32),
 }
 _SYNTHETIC_SHARE, _EMPTY_SHARE = 0.12, 0.04  # of the views
+_COARSE_SHARE = 1 / 3  # of a fine photograph's views
 _TUNING_RATE = 0.2  # of that from scratch
 _PIECES_PER_VIEW = 8
 _STATISTICS_POINTS = 4000  # from each view
@@ -148,4 +149,5 @@ class Trainer:
             return synthetic_view(random), float(np.exp(random.uniform(-0.3, 0.2)))
         if chance < _SYNTHETIC_SHARE + _EMPTY_SHARE:
             return empty_view(random), 1.0
-        return vary(self._examples[int(random.integers(len(self._examples)))], random)
+        example = self._examples[int(random.integers(len(self._examples)))]
+        return vary(coarsen(example, random) if random.random() < _COARSE_SHARE else example, random)

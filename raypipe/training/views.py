@@ -11,6 +11,8 @@ from raypipe.training.tissue import Random, choroid, clouds, lesions, reflex, sh
 from raypipe.training.truth import NO_CENTERLINES, Centerlines
 
 _PLAIN_SHARE = 0.35  # of photographs are only mirrored or turned by right angles, which keeps their grain
+_LEAST_FINE, _COARSE_SIDES = 1200, (600, 760)  # px on the longer side
+_COARSE_GRAIN = 0.003, 0.02  # of the green
 _GREY_SHARE = 0.2
 _GREYS = ((0, 1, 0), (0.3, 0.59, 0.11))  # a red-free camera, and a grey one
 _NO_RETINA = (
@@ -27,6 +29,23 @@ _NO_RETINA = (
 class View(NamedTuple):
     pixels: np.ndarray  # uint8, RGB or grey
     truth: Centerlines
+
+    def shrunk(self, scale: float) -> View:
+        pixels = cv2.resize(self.pixels, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+        affine = np.column_stack([scale * np.eye(2), np.full(2, (scale - 1) / 2)])
+        return View(pixels, self.truth.transformed(affine))
+
+
+def coarsen(view: View, random: Random) -> View:
+    """A fine photograph as a small, grainy camera would show it, and any other as it is.
+
+    Its labels then hold vessels at the limit of sight, which no observer of such a picture is sure of.
+    """
+    if (side := max(view.pixels.shape)) < _LEAST_FINE:
+        return view
+    small, truth = view.shrunk(random.uniform(*_COARSE_SIDES) / side)
+    grain = random.standard_normal((*small.shape[:2], 1), np.float32) * random.uniform(*_COARSE_GRAIN)
+    return View(_store(small + grain * small[..., 1:2]), truth)
 
 
 def vary(view: View, random: Random) -> tuple[View, float]:

@@ -7,6 +7,7 @@ from skimage.data import retina
 
 from raypipe.actors.learned_filter.convolution import MIDDLE, ONE
 from raypipe.actors.learned_filter.gradients import backwards, first_scales, forwards
+from raypipe.actors.learned_filter.inputs import COLOURS
 from raypipe.actors.learned_filter.network import (
     CELL_BYTES,
     OUTPUT_ONE,
@@ -111,6 +112,19 @@ def test_pieces_hold_a_samples_edge_and_a_small_sample_is_padded():
     pieces = mosaic.reshape(100, 64, 3, 64, -1).swapaxes(1, 2).reshape(300, -1, 15)[..., 0]
     assert ((pieces != MIDDLE).sum(axis=1) == 64 * 20).all()
     assert (pieces == 200).any(axis=1).mean() == pytest.approx(64 / 272, abs=0.07)
+
+
+def test_half_the_pieces_are_recoloured_and_keep_their_green_and_their_labels():
+    random, inputs = np.random.default_rng(0), np.full((64, 64, 8), MIDDLE - 10, np.uint8)
+    sample = samples.make_sample(inputs, NO_CENTERLINES, random)
+    pieces = samples.draw_mosaic([sample], 300, random).reshape(100, 64, 3, 64, -1).swapaxes(1, 2)
+    assert (np.delete(pieces, COLOURS, axis=-1) == np.delete(sample, COLOURS, axis=-1)).all()
+    assert not np.ptp(pieces, axis=(2, 3)).any()
+    colours = pieces[:, :, 0, 0, COLOURS].reshape(-1, 2) - float(MIDDLE)
+    changed = colours[(colours != -10).any(axis=1)]
+    assert len(changed) == pytest.approx(150, abs=25)
+    assert np.median(changed, axis=0) == pytest.approx([-10, -10], abs=2)
+    assert 2 < changed[:, 0].std() < changed[:, 1].std() / 2
 
 
 def sample_of(mirror):

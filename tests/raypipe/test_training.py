@@ -14,8 +14,8 @@ from raypipe.actors.trace_network import Evidence, judge
 from raypipe.models import FORMERLY_SHIPPED, load_model
 from raypipe.training.command import train
 from raypipe.training.datasets import Pair, load, own_pairs, public_pairs
-from raypipe.training.truth import centerlines_of, targets
-from raypipe.training.views import vary
+from raypipe.training.truth import Centerlines, centerlines_of, targets
+from raypipe.training.views import View, coarsen, vary
 
 
 def example(seed):
@@ -177,6 +177,21 @@ def test_targets_ask_for_the_labelled_centre_and_width():
     points = np.float32([[40, 19, 1, 0], [40, 19, -1, 0], [40, 19, 0, 1], [40, 12, 1, 0]])
     expected = [[1, 1, np.log(5)], [1, -1, np.log(5)], [0, 0, 0], [0, 0, 0]]
     np.testing.assert_allclose(targets(points, centerlines_of(mask, 3)), expected, atol=0.03)
+
+
+def test_a_fine_photograph_is_coarsened_with_its_labels_and_a_small_one_is_not():
+    pixels, random = np.full((1000, 1500, 3), 200, np.uint8), np.random.default_rng(0)
+    pixels[:, 1200:1210] = 100
+    fine = View(pixels, Centerlines(np.array([[1204.5, 0]]), np.array([[0, 1.0]]), np.array([10.0])))
+    for coarse, truth in (coarsen(fine, random) for _ in range(5)):
+        assert 600 <= coarse.shape[1] <= 760
+        assert 0.5 < coarse[:, :100].std() < 4.1
+        shadow = (200 - coarse.mean(axis=(0, 2))) / 100
+        shadow[shadow < 0.02] = 0
+        assert shadow.sum() == pytest.approx(truth.widths[0], abs=0.05)
+        assert np.average(np.arange(len(shadow)), weights=shadow) == pytest.approx(truth.xy[0, 0], abs=0.05)
+    small = fine.shrunk(0.6)
+    assert coarsen(small, random) is small
 
 
 def test_labels_move_with_their_views(folders, monkeypatch):
