@@ -7,7 +7,7 @@ import numpy as np
 
 from raypipe.actors.kernels import kernel
 from raypipe.actors.learned_filter.convolution import MIDDLE
-from raypipe.actors.learned_filter.inputs import COLOURS, INPUTS, LEVELS
+from raypipe.actors.learned_filter.inputs import COLOURS, INPUTS
 from raypipe.training.truth import Centerlines
 
 # The bytes of a cell after its inputs: for each pixel, the height of a bell along the nearest centerline;
@@ -71,9 +71,10 @@ def _draw_piece(samples: Sequence[np.ndarray], random: np.random.Generator) -> n
 def _recolour(piece: np.ndarray, random: np.random.Generator) -> None:
     """How dark a vessel is in red and blue, for its green, depends on the camera."""
     gains, leaks = np.exp(random.normal(0, _COLOUR_GAINS)), random.normal(0, _COLOUR_LEAKS)
-    mixing = np.vstack([np.tile(leaks / 4, (4, 1)), np.diag(gains)]).astype(np.float32)
-    levels = piece[..., LEVELS] - np.float32(MIDDLE)
-    piece[..., COLOURS] = (levels @ mixing + (MIDDLE + 0.5)).clip(1, 255)
+    mixing = np.zeros((piece.shape[2], 2), np.float32)
+    mixing[:4], mixing[COLOURS] = leaks / 4, np.diag(gains)
+    cells = piece.reshape(-1, piece.shape[2])  # whole cells are faster than a slice of each
+    cells[:, COLOURS] = ((cells - np.float32(MIDDLE)) @ mixing + (MIDDLE + 0.5)).clip(1, 255)
 
 
 def _place_window(length: int, side: int, random: np.random.Generator) -> int:
@@ -95,13 +96,14 @@ class Turn(NamedTuple):
     def back(self) -> Turn:
         return Turn(self.reversed, self.upended, True) if self.transposed else self
 
-    def of(self, cells: np.ndarray) -> np.ndarray:
-        """(..., rows, columns, bytes), of which the first four are a cell's pixels."""
-        return self._move(cells).take([*self._pixels(), *range(4, cells.shape[-1])], axis=-1)
+    def of(self, cells: np.ndarray, firsts: Sequence[int] = (0,)) -> np.ndarray:
+        """(..., rows, columns, bytes). Four bytes from each of `firsts` are a cell's pixels."""
+        turned = self._move(_whole(np.ascontiguousarray(cells))).copy().view(np.uint8)
+        _reorder(turned.reshape(-1, cells.shape[-1]), np.array(firsts), self._pixels())
+        return turned
 
     def of_samples(self, cells: np.ndarray) -> np.ndarray:
-        cells = self.of(cells)
-        cells[..., LINES] = cells[..., LINES.start + self._pixels()]
+        cells = self.of(cells, (0, LINES.start))
         for channel in [SIN] * (self.upended != self.reversed) + [COS] * self.transposed:
             np.negative(cells[..., channel], out=cells[..., channel])  # modulo 256, about MIDDLE
         return cells
@@ -112,6 +114,24 @@ class Turn(NamedTuple):
 
     def _pixels(self) -> np.ndarray:
         return self._move(np.arange(4).reshape(2, 2, 1)).ravel()
+
+
+def _whole(cells: np.ndarray) -> np.ndarray:
+    """Each cell as one item, which NumPy copies much faster than its bytes."""
+    return cells.view(f"V{cells.shape[-1]}")
+
+
+@kernel
+def _reorder(cells: np.ndarray, firsts: np.ndarray, order: np.ndarray) -> None:
+    for cell in cells:
+        for first in firsts:
+            pixels = cell[first : first + 4]
+            pixels[0], pixels[1], pixels[2], pixels[3] = (
+                pixels[order[0]],
+                pixels[order[1]],
+                pixels[order[2]],
+                pixels[order[3]],
+            )
 
 
 def _draw(
