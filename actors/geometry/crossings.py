@@ -11,7 +11,7 @@ from raypipe.actors.geometry.graph import Graph, components
 from raypipe.actors.traces import STEP, WIDTH, Traces
 
 _NEAR, _FAR = 3, 9  # points from a node, between which an arm is measured: nearer ones hook
-_STRAIGHT = -0.85  # cosine between two arms that are one vessel
+_STRAIGHT = -0.7  # cosine between two arms that are one vessel, which may turn by 45°
 _OVERLAP = 0.75  # of (w₁ + w₂) / sin θ, the most that two vessels can share; chosen on DRIVE's training half
 _LEAST_SINE = 0.45
 _PAIRINGS = np.array([[(0, 2), (1, 3)], [(0, 3), (1, 2)], [(0, 1), (2, 3)]])

@@ -9,7 +9,7 @@ from raypipe.actors.canvas import NONE, Canvas, draw, look
 from raypipe.actors.kernels import kernel
 from raypipe.actors.traces import TX, TY, Traces, runs
 
-_SAME_NODE = 4.0  # px between contacts
+_SAME_NODE = 3.0  # px between contacts: more than a step, or one crossing would make several nodes
 _OPPOSITE = -0.5  # cosine between two branches that are one vessel
 
 

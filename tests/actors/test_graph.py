@@ -65,6 +65,18 @@ def test_forks_are_one_crossing_if_the_vessels_are_wide_enough_to_overlap(lines,
         assert graph.vessels.tolist() == [0, 1, 1, 0]
 
 
+def test_branches_two_steps_apart_have_a_junction_each(lines):
+    graph = joined(lines(TRUNK, [(20, 10), (40, 44), (40, 50)], [(64, 10), (44, 44), (44, 50)]), 3)
+    assert graph.junctions == pytest.approx(np.array([[40, 50], [44, 50]]), abs=0.5)
+
+
+@pytest.mark.parametrize(("turn", "crossings"), [(38, [True]), (65, [False, False])])
+def test_a_vessel_may_turn_a_little_as_it_crosses(lines, turn, crossings):
+    onward = 46 + 40 * np.sin(np.radians(turn)), 50 + 40 * np.cos(np.radians(turn))
+    graph = joined(lines(TRUNK, [(40, 10), (40, 50)], [onward, (46, 50)]), 6)
+    assert graph.crossings.tolist() == crossings
+
+
 @pytest.mark.parametrize("angle", [35, 50, 70])
 @pytest.mark.parametrize("widths", [(4, 7), (9, 12)])
 def test_a_slanted_crossing_of_a_picture(run, angle, widths):
