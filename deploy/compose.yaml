@@ -3,7 +3,7 @@
 name: raypipe
 services:
   raypipe:
-    image: raypipe:0.6.0
+    image: raypipe:0.7.0
     build:
       context: ..
       dockerfile: deploy/Dockerfile

@@ -9,7 +9,10 @@ from raypipe.schemas.model import GROUPS, Model, ModelError
 
 SHIPPED = Path(__file__).with_name("default-model.npz")
 SCREENED = Path(__file__).with_name("screened-model.npz")
-FORMERLY_SHIPPED = SCREENED, *map(SHIPPED.with_name, ("default-0.2-model.npz", "default-0.5-model.npz"))
+FORMERLY_SHIPPED = (
+    SCREENED,
+    *(SHIPPED.with_name(f"default-{first}-model.npz") for first in ("0.2", "0.5", "0.6")),
+)
 
 
 def load_model(path: Path | None = None, results: str | None = None) -> Model:

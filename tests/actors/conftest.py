@@ -3,7 +3,7 @@ import pytest
 
 from raypipe.actors.pools import run_stages, stages_for
 from raypipe.actors.traces import COLUMNS, SCORE, WIDTH, Traces, offsets_of, respace
-from raypipe.models import load_model
+from raypipe.extraction import as_model
 from raypipe.schemas.photograph import pack_photograph
 from raypipe.schemas.settings import Settings
 
@@ -16,7 +16,7 @@ def run():
         if image.dtype.kind == "f":
             grain = np.random.default_rng(0).normal(0, noise, image.shape)
             image = np.rint(image + grain).clip(0, 255).astype(np.uint8)
-        stages = stages_for(load_model(model), Settings(**settings))
+        stages = stages_for(as_model(model), Settings(**settings))
         return run_stages(stages, {"photograph": pack_photograph(image)})
 
     return run

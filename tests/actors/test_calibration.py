@@ -8,7 +8,8 @@ from scipy.special import logit
 from raypipe.actors.traces import COLUMNS, SCORE, Traces, offsets_of
 from raypipe.actors.verifier.calibration import recalibrate
 from raypipe.decoding import read_image
-from raypipe.models import FORMERLY_SHIPPED, load_model
+from raypipe.models import load_model
+from raypipe.schemas.model import Model
 
 SURE, DOUBTFUL = [0.99] * 60, [0.4] * 20
 
@@ -55,8 +56,11 @@ def test_the_review_takes_false_vessels_out_of_an_oversharpened_photograph(run, 
     painted = cv2.dilate(
         np.atleast_3d(read_image(folder / "1st_manual/23_manual1.gif"))[..., 0], np.ones((3, 3))
     )
+    unreviewed = {
+        name: array for name, array in load_model().arrays.items() if not name.startswith("review/")
+    }
     counts = []
-    for model in (FORMERLY_SHIPPED[2], None):
+    for model in (Model(unreviewed), None):
         points = run(pixels, model=model)["points"]
         x, y = np.rint([points["x"], points["y"]]).astype(int)
         counts.append(np.bincount(painted[y, x] > 127))

@@ -3,11 +3,24 @@
 import runpy
 from collections import Counter
 
+import cv2
 import numpy as np
 import pytest
 
 import raypipe
+from raypipe.decoding import read_image
 from raypipe.drawing import draw_mask
+
+
+@pytest.fixture
+def referee(shared):
+    return runpy.run_path(str(shared / "tools" / "referee.py"))
+
+
+def count_centerlines(referee, result, case):
+    points = {column: result.points[column].to_numpy() for column in ("segment", "x", "y")}
+    drawn = referee["draw"](points, (result.summary["rows"], result.summary["columns"]))
+    return referee["count_centerlines"](drawn, case)
 
 
 @pytest.mark.parametrize(
@@ -19,14 +32,12 @@ from raypipe.drawing import draw_mask
         ("hrf", 14, {"f1": 0.89}),
     ],
 )
-def test_the_referees_scores(shared, name, step, floors):
-    referee = runpy.run_path(str(shared / "tools" / "referee.py"))
+def test_the_referees_scores(referee, name, step, floors):
     total = Counter()
     for case in referee["DATASETS"][f"{name}-training"]()[::step]:
         result = raypipe.extract(case.image)
         shape = result.summary["rows"], result.summary["columns"]
-        points = {column: result.points[column].to_numpy() for column in ("segment", "x", "y")}
-        total += referee["count_centerlines"](referee["draw"](points, shape), case)
+        total += count_centerlines(referee, result, case)
         if case.junctions:
             total += referee["count_junctions"](
                 np.column_stack([result.junctions["x"], result.junctions["y"]]), case
@@ -34,3 +45,22 @@ def test_the_referees_scores(shared, name, step, floors):
             total += referee["count_mask"](draw_mask(shape, result.points) > 0, case)
     figures = referee["figures"](total)
     assert all(figures[measure] >= floor for measure, floor in floors.items()), figures
+
+
+def test_vessels_that_a_dye_makes_twice_as_bright_as_the_retina_are_found(referee):
+    case = referee["DATASETS"]["drive-training"]()[1]
+    green, inside = read_image(case.image)[..., 1], referee["read_binary"](case.mask)
+    dye = cv2.GaussianBlur(referee["read_binary"](case.labels[0]).astype(np.float32), (0, 0), 1)
+    grain = np.random.default_rng(0).normal(0, 2, green.shape)
+    angiogram = inside * (0.6 * green + 0.7 * np.median(green[inside]) * dye + grain)
+    result = raypipe.extract(angiogram.clip(0, 255).astype(np.uint8))
+    assert referee["figures"](count_centerlines(referee, result, case))["f1"] > 0.92
+
+
+def test_a_camera_whose_colours_are_unlike_any_in_training_gives_the_same_vessels(referee):
+    case = referee["DATASETS"]["chase-training"]()[4]
+    own, swapped = (
+        referee["figures"](count_centerlines(referee, raypipe.extract(pixels), case))["f1"]
+        for pixels in (read_image(case.image), read_image(case.image)[..., ::-1])
+    )
+    assert swapped > own - 0.04

@@ -57,11 +57,11 @@ def test_a_model_of_format_1_opens_whole_and_is_checked_by_its_own_shapes(tmp_pa
         load_model(tmp_path / "cut.npz")
 
 
-@pytest.mark.parametrize("path", FORMERLY_SHIPPED[1:])
-def test_a_model_of_format_2_opens_whole_and_gains_no_review(path):
+@pytest.mark.parametrize(("path", "version"), list(zip(FORMERLY_SHIPPED[1:], (2, 2, 3), strict=True)))
+def test_an_earlier_model_opens_whole_and_gains_nothing(path, version):
     with np.load(path) as file:
         stored = dict(file)
-    assert stored.pop("format_version") == 2
+    assert stored.pop("format_version") == version
     np.testing.assert_equal(load_model(path).only("default").arrays, stored)
 
 
