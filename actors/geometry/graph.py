@@ -9,7 +9,6 @@ from raypipe.actors.canvas import NONE, Canvas, draw, look
 from raypipe.actors.kernels import kernel
 from raypipe.actors.traces import TX, TY, Traces, runs
 
-_SAME_NODE = 3.0  # px between contacts: more than a step, or one crossing would make several nodes
 _OPPOSITE = -0.5  # cosine between two branches that are one vessel
 
 
@@ -32,14 +31,17 @@ class Graph(NamedTuple):
         )
 
 
-def build_graph(traces: Traces, shape: tuple[int, int], scrap: int = 7, stub: int = 3) -> Graph:
+def build_graph(
+    traces: Traces, shape: tuple[int, int], scrap: int = 7, stub: int = 3, same_node: float = 4.0
+) -> Graph:
     """A trace of fewer than `scrap` points is dropped if it touches no other.
 
-    An overshoot of fewer than `stub` points past a junction is no branch.
+    An overshoot of fewer than `stub` points past a junction is no branch. Contacts within `same_node` px
+    are one node; it must be more than a step, or one crossing would make several.
     """
     canvas = draw(traces, shape)
     _touch_ends(traces.points, traces.ends(), canvas)
-    cuts, nodes, places = _contacts(traces.points, canvas.met, canvas.owners)
+    cuts, nodes, places = _contacts(traces.points, canvas.met, canvas.owners, same_node)
     owners = canvas.owners[cuts]
     first, last = traces.offsets[:-1].copy(), traces.offsets[1:] - 1
 
@@ -92,11 +94,13 @@ def _touch_ends(points: np.ndarray, ends: np.ndarray, canvas: Canvas) -> None:
                     canvas.met[other] = index
 
 
-def _contacts(points: np.ndarray, met: np.ndarray, owners: np.ndarray) -> tuple[np.ndarray, ...]:
+def _contacts(
+    points: np.ndarray, met: np.ndarray, owners: np.ndarray, same_node: float
+) -> tuple[np.ndarray, ...]:
     """Where to cut, in order; the node of each cut; and the nodes' positions."""
     touching = np.flatnonzero(met != NONE)
     xy = points[touching, :2]
-    close = KDTree(xy).query_pairs(_SAME_NODE, output_type="ndarray")
+    close = KDTree(xy).query_pairs(same_node, output_type="ndarray")
     partners = np.column_stack([np.arange(len(touching)), np.searchsorted(touching, met[touching])])
     nodes = components(np.concatenate([close, partners]), len(touching))
     places = np.column_stack([np.bincount(nodes, axis) / np.bincount(nodes) for axis in xy.T])

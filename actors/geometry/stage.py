@@ -8,7 +8,7 @@ from raypipe.actors.stage import Records, Stage
 from raypipe.actors.traces import SCORE, Traces
 
 _GAP, _REACH = 12.0, 6  # px, as `mend` takes them
-_STUB = 5  # points
+_STUB, _SAME_NODE = 5, 3.0  # points and px, as `build_graph` takes them
 _FEWEST = 3  # points in a row that must pass the threshold
 
 
@@ -43,4 +43,4 @@ class GeometryStage(Stage):
         return traces, graph
 
     def graph_of(self, traces: Traces, shape: tuple[int, int]) -> Graph:
-        return settle_crossings(traces, build_graph(traces, shape, stub=_STUB))
+        return settle_crossings(traces, build_graph(traces, shape, stub=_STUB, same_node=_SAME_NODE))

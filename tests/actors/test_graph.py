@@ -5,8 +5,11 @@ from hypothesis import strategies as st
 
 from raypipe.actors.geometry.crossings import settle_crossings
 from raypipe.actors.geometry.graph import build_graph, drop_strays
+from raypipe.actors.geometry.stage import GeometryStage
 from raypipe.actors.synthetic import Vessel, arc, render
 from raypipe.actors.traces import WIDTH
+from raypipe.models import load_model
+from raypipe.schemas.settings import Settings
 
 SHAPE = (100, 100)
 TRUNK = [(10, 50), (90, 50)]
@@ -66,7 +69,8 @@ def test_forks_are_one_crossing_if_the_vessels_are_wide_enough_to_overlap(lines,
 
 
 def test_branches_two_steps_apart_have_a_junction_each(lines):
-    graph = joined(lines(TRUNK, [(20, 10), (40, 44), (40, 50)], [(64, 10), (44, 44), (44, 50)]), 3)
+    traces = lines(TRUNK, [(20, 10), (40, 44), (40, 50)], [(64, 10), (44, 44), (44, 50)])
+    graph = GeometryStage(load_model(), Settings()).graph_of(traces, SHAPE)
     assert graph.junctions == pytest.approx(np.array([[40, 50], [44, 50]]), abs=0.5)
 
 
