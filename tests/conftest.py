@@ -1,4 +1,5 @@
 import os
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -25,6 +26,12 @@ def shared(unavailable):
     if not (folder / "data").is_dir():
         unavailable("needs the public data sets in ../shared/data")
     return folder
+
+
+@pytest.fixture(scope="session")
+def referee(shared):
+    """The names in the independent scorer's module."""
+    return runpy.run_path(str(shared / "tools" / "referee.py"))
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,5 @@
 """The papers' methods, from the photograph to the tables."""
 
-import runpy
-
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -165,8 +163,7 @@ def test_several_methods_each_take_their_own_parameters():
 
 
 @pytest.mark.parametrize(("method", "floor"), [("lrv-trace", 0.8), ("lrv", 0.8), ("ridge", 0.74)])
-def test_the_referees_f1_on_drive(shared, method, floor):
-    referee = runpy.run_path(str(shared / "tools" / "referee.py"))
+def test_the_referees_f1_on_drive(referee, method, floor):
     total = referee["Counter"]()
     for case in referee["DATASETS"]["drive"]()[::4]:
         points = raypipe.extract(case.image, method=method).points

@@ -1,6 +1,5 @@
 """Floors under the shipped model's scores, on training images so that no test image guides a choice."""
 
-import runpy
 from collections import Counter
 
 import cv2
@@ -10,11 +9,6 @@ import pytest
 import raypipe
 from raypipe.decoding import read_image
 from raypipe.drawing import draw_mask
-
-
-@pytest.fixture
-def referee(shared):
-    return runpy.run_path(str(shared / "tools" / "referee.py"))
 
 
 def count_centerlines(referee, result, case):

@@ -1,6 +1,5 @@
 import csv
 import io
-import runpy
 import tracemalloc
 
 import numpy as np
@@ -131,8 +130,7 @@ def test_t_tests_are_paired_by_image_and_leave_out_an_image_without_vessels():
     assert (row["images"], row["area_gain"]) == (4, pytest.approx(0.0425))
 
 
-def test_the_counts_are_the_referees(shared, here):
-    referee = runpy.run_path(str(shared / "tools" / "referee.py"))
+def test_the_counts_are_the_referees(shared, referee, here):
     case, theirs = public_cases(shared / "data" / "DRIVE", "test")[0], referee["DATASETS"]["drive"]()[0]
     scores = evaluator.evaluate(evaluator.Contest({}, Model({})), [evaluator.Entry(case, {})])
     expected = referee["count_centerlines"](referee["read_binary"](theirs.labels[1]), theirs)
@@ -257,8 +255,8 @@ def test_the_public_sets_are_known_as_they_unpack(tmp_path, image, label, second
 @pytest.mark.parametrize(
     ("name", "folder"), [("drive", "DRIVE"), ("stare", "STARE"), ("chase", "CHASE_DB1"), ("hrf", "HRF")]
 )
-def test_the_test_splits_are_the_referees(shared, name, folder):
-    cases = runpy.run_path(str(shared / "tools" / "referee.py"))["DATASETS"][name]()
+def test_the_test_splits_are_the_referees(shared, referee, name, folder):
+    cases = referee["DATASETS"][name]()
     assert public_cases((shared / "data" / folder).resolve(), "test") == [
         (case.image, *(*case.labels, None)[:2], case.mask, case.tolerance, case.tolerance / 2)
         for case in cases

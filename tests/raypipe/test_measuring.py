@@ -1,7 +1,6 @@
 """`measure=True`, from pixels to tables."""
 
 import re
-import runpy
 from collections import Counter
 
 import cv2
@@ -186,8 +185,8 @@ def test_the_docs_define_every_column(checkout):
 
 
 @pytest.mark.parametrize(("name", "step"), [("drive", 3), ("hrf", 7)])
-def test_the_referees_artery_vein_score_on_training_images(shared, name, step):
-    referee, total = runpy.run_path(str(shared / "tools/referee.py")), Counter()
+def test_the_referees_artery_vein_score_on_training_images(referee, name, step):
+    total = Counter()
     for case in referee["DATASETS"][f"{name}-training"]()[::step]:
         points = raypipe.extract(case.image, measure=True).points
         xy = np.column_stack([points["x"], points["y"]])

@@ -1,5 +1,3 @@
-import runpy
-
 import cv2
 import numpy as np
 import pytest
@@ -136,8 +134,8 @@ def test_labels_in_any_form_give_the_same_centerlines(folders, tmp_path, form):
 @pytest.mark.parametrize(
     ("name", "folder"), [("drive", "DRIVE"), ("stare", "STARE"), ("chase", "CHASE_DB1"), ("hrf", "HRF")]
 )
-def test_only_the_training_splits_are_read(shared, name, folder):
-    cases = runpy.run_path(str(shared / "tools" / "referee.py"))["DATASETS"][f"{name}-training"]()
+def test_only_the_training_splits_are_read(shared, referee, name, folder):
+    cases = referee["DATASETS"][f"{name}-training"]()
     assert public_pairs((shared / "data" / folder).resolve()) == [
         (case.image, case.labels[0]) for case in cases
     ]
