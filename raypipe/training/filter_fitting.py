@@ -10,7 +10,7 @@ from raypipe.actors.learned_filter.gradients import backwards, first_scales, for
 from raypipe.actors.learned_filter.inputs import INPUTS
 from raypipe.schemas.model import FILTER_LAYERS
 from raypipe.training.filter_loss import loss_slopes, second_opinion
-from raypipe.training.filter_samples import draw_mosaic
+from raypipe.training.filter_samples import SIDE, draw_mosaic
 from raypipe.training.grafting import graft
 from raypipe.training.optimising import Schedule, optimise_in_shares
 
@@ -80,7 +80,7 @@ def fit_filter(
         for step in range(schedule.steps):
             weights, cells = fitted.export(), draw_mosaic(views, count, random)
             if step < _GRAFTED * schedule.steps:
-                graft(cells, draw_mosaic(views, count, random), random)
+                graft(cells, np.roll(cells, SIDE, axis=1), random)
             layers, inputs = network.prepare(weights), cells[..., :INPUTS].copy()
             outputs, kept = forwards(layers, inputs)
             trust = _MOST_TRUST * min(max(4 * step / schedule.steps - 1, 0), 1)

@@ -1,4 +1,4 @@
-"""Lays one mosaic's vessels over another's retina, so that no vessel can be known by its surroundings."""
+"""Lays one piece's vessels over another's retina, so that no vessel can be known by its surroundings."""
 
 import cv2
 import numpy as np

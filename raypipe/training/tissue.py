@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 
+from raypipe.actors.painting import paint_vessels
 from raypipe.training.truth import Centerlines
 
 Random = np.random.Generator
@@ -59,6 +60,22 @@ def sheen(pixels: np.ndarray, truth: Centerlines, random: Random) -> np.ndarray:
     patches = ((level - random.uniform(1.3, 2)) * random.uniform(1, 2.5)).clip(0, 1)
     patches *= (1 - 2 * _stroke(shape, truth, (-0.3 * wide, wide), 0.45 * wide)).clip(0)
     return pixels + (patches * pixels[..., 1] * random.uniform(0.15, 0.5))[..., None] * _SHEEN
+
+
+def dye(pixels: np.ndarray, truth: Centerlines, random: Random) -> np.ndarray:
+    """A grey picture with stark vessels: bright, as in an angiogram, or dark, as in a drawing or a scan."""
+    shape, green = pixels.shape[:2], pixels[..., 1]
+    x, y = (truth.xy[:, None] + truth.tangents[:, None] * [[-0.5], [0.5]]).reshape(-1, 2).T
+    mask = paint_vessels(shape, np.arange(len(x)) // 2, x, y, np.repeat(truth.widths, 2))
+    blur = random.uniform(0.4, 1.2) * np.sqrt(max(shape) / _TYPICAL_SIDE)
+    ink = cv2.GaussianBlur(mask / f32(255), (0, 0), blur) * f32(random.uniform(0.4, 1.4))
+    level = max(cv2.mean(green, mask)[0], 1)
+    if random.random() < 0.5:
+        grey = 50 * green / level + 150 * ink
+    else:
+        smoothed = green + f32(random.random()) * (level - green) * (green > 0.3 * level)
+        grey = smoothed * np.exp(-0.7 * ink)
+    return cv2.merge([grey] * 3)
 
 
 def _wide(truth: Centerlines) -> float:

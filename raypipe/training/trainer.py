@@ -46,7 +46,7 @@ class Plan(NamedTuple):
     filter_views: int = 2200
     statistics_views: int = 100
     verifier_views: int = 1200
-    filter: Schedule = Schedule(steps=15000, pieces=36, rate=0.015)
+    filter: Schedule = Schedule(steps=14000, pieces=36, rate=0.015)
     verifier: Schedule = Schedule(steps=10000, pieces=12)
 
     def scaled(self, effort: float) -> Plan:

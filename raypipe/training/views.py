@@ -7,13 +7,13 @@ import numpy as np
 import skimage.data
 
 from raypipe.actors.synthetic import PROFILES, Vessel, arc, render
-from raypipe.training.tissue import Random, choroid, clouds, lesions, reflex, sheen
+from raypipe.training.tissue import Random, choroid, clouds, dye, lesions, reflex, sheen
 from raypipe.training.truth import NO_CENTERLINES, Centerlines
 
 _PLAIN_SHARE = 0.35  # of photographs are only mirrored or turned by right angles, which keeps their grain
 _LEAST_FINE, _COARSE_SIDES = 1200, (600, 760)  # px on the longer side
 _COARSE_GRAIN = 0.003, 0.02  # of the green
-_GREY_SHARE = 0.2
+_GREY_SHARE, _DYED_SHARE = 0.2, 0.07
 _GREYS = ((0, 1, 0), (0.3, 0.59, 0.11))  # a red-free camera, and a grey one
 _NO_RETINA = (
     "astronaut",
@@ -50,6 +50,8 @@ def coarsen(view: View, random: Random) -> View:
 
 def vary(view: View, random: Random) -> tuple[View, float]:
     """A new view, and a factor for its working scale."""
+    if len(view.truth.xy) and random.random() < _DYED_SHARE:
+        view = view._replace(pixels=_store(dye(view.pixels.astype(np.float32), view.truth, random)))
     if random.random() < _PLAIN_SHARE:
         return _mirror(view, random), 1.0
     for paint, chance in _SHINES if len(view.truth.xy) else ():

@@ -12,6 +12,7 @@ from raypipe.actors.trace_network import Evidence, judge
 from raypipe.models import FORMERLY_SHIPPED, load_model
 from raypipe.training.command import train
 from raypipe.training.datasets import Pair, load, own_pairs, public_pairs
+from raypipe.training.tissue import dye
 from raypipe.training.truth import Centerlines, centerlines_of, targets
 from raypipe.training.views import View, coarsen, vary
 
@@ -192,8 +193,22 @@ def test_a_fine_photograph_is_coarsened_with_its_labels_and_a_small_one_is_not()
     assert coarsen(small, random) is small
 
 
+def test_dye_makes_a_labelled_vessel_bright_or_dark_at_its_own_place_and_width():
+    xy = np.column_stack([np.full(600, 40.5), np.arange(600)])
+    truth = Centerlines(xy, np.tile([0, 1.0], (600, 1)), np.full(600, 8.0))
+    pixels, random, gains = np.full((600, 100, 3), (200, 100, 30), np.float32), np.random.default_rng(0), []
+    for _ in range(20):
+        dyed = dye(pixels, truth, random)
+        assert not np.ptp(dyed, axis=2).any()
+        profile = dyed[300, :, 0] / dyed[300, 0, 0] - 1
+        assert np.flatnonzero(profile / profile[40] > 0.5).tolist() == list(range(37, 45))
+        gains.append(1 + profile[40])
+    assert min(gains) < 0.5 and max(gains) > 4
+
+
 def test_labels_move_with_their_views(folders, monkeypatch):
     monkeypatch.setattr("raypipe.training.views._SHINES", ())  # which make a vessel's centre bright
+    monkeypatch.setattr("raypipe.training.views._DYED_SHARE", 0)
     original = load(own_pairs(*folders)[0])
     for seed in range(20):
         view, _ = vary(original, np.random.default_rng(seed))
