@@ -3,7 +3,7 @@
 name: raypipe
 services:
   raypipe:
-    image: raypipe:0.7.0
+    image: raypipe:0.7.1
     build:
       context: ..
       dockerfile: deploy/Dockerfile
