@@ -1,5 +1,6 @@
 """Views: training photographs as other cameras, eyes and days might have shown them."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import cv2
@@ -50,13 +51,11 @@ def coarsen(view: View, random: Random) -> View:
 
 def vary(view: View, random: Random) -> tuple[View, float]:
     """A new view, and a factor for its working scale."""
-    if len(view.truth.xy) and random.random() < _DYED_SHARE:
-        view = view._replace(pixels=_store(dye(view.pixels.astype(np.float32), view.truth, random)))
+    view = _paint(view, dye, _DYED_SHARE, random)
     if random.random() < _PLAIN_SHARE:
         return _mirror(view, random), 1.0
-    for paint, chance in _SHINES if len(view.truth.xy) else ():
-        if random.random() < chance:
-            view = view._replace(pixels=_store(paint(view.pixels.astype(np.float32), view.truth, random)))
+    for shine, chance in _SHINES:
+        view = _paint(view, shine, chance, random)
     view = _mirror(view, random)
     if random.random() < 0.6:
         view = _turn(view, random)
@@ -129,6 +128,18 @@ def empty_view(random: Random) -> View:
 
 def _store(pixels: np.ndarray) -> np.ndarray:
     return cv2.convertScaleAbs(np.maximum(pixels, 0))
+
+
+def _paint(
+    view: View,
+    painter: Callable[[np.ndarray, Centerlines, Random], np.ndarray],
+    chance: float,
+    random: Random,
+) -> View:
+    """By that chance, if the view has vessels to paint along."""
+    if len(view.truth.xy) and random.random() < chance:
+        return view._replace(pixels=_store(painter(view.pixels.astype(np.float32), view.truth, random)))
+    return view
 
 
 def _warp(view: View, affine: np.ndarray, size: tuple[int, int], interpolation: int) -> View:
