@@ -2,6 +2,7 @@
 
 import cv2
 import numpy as np
+from scipy.ndimage import map_coordinates
 
 from raypipe.actors.painting import paint_vessels
 from raypipe.training.truth import Centerlines
@@ -70,12 +71,21 @@ def dye(pixels: np.ndarray, truth: Centerlines, random: Random) -> np.ndarray:
     blur = random.uniform(0.4, 1.2) * np.sqrt(max(shape) / _TYPICAL_SIDE)
     ink = cv2.GaussianBlur(mask / f32(255), (0, 0), blur) * f32(random.uniform(0.4, 1.4))
     level = max(cv2.mean(green, mask)[0], 1)
-    if random.random() < 0.5:
+    if random.random() < 0.5 or _is_bright(green, truth):  # dark ink would cancel bright vessels
         grey = 50 * green / level + 150 * ink
     else:
         smoothed = green + f32(random.random()) * (level - green) * (green > 0.3 * level)
         grey = smoothed * np.exp(-0.7 * ink)
     return cv2.merge([grey] * 3)
+
+
+def _is_bright(green: np.ndarray, truth: Centerlines) -> bool:
+    """Whether most of the labelled length is brighter than both its sides."""
+    across = truth.tangents[:, ::-1] * (-1, 1) * (truth.widths[:, None] + 1)
+    middle, left, right = (
+        map_coordinates(green, (truth.xy + side * across).T[::-1], order=0) for side in (0, -1, 1)
+    )
+    return bool(np.mean(middle > np.maximum(left, right)) > 0.5)
 
 
 def _wide(truth: Centerlines) -> float:

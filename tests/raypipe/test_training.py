@@ -206,6 +206,16 @@ def test_dye_makes_a_labelled_vessel_bright_or_dark_at_its_own_place_and_width()
     assert min(gains) < 0.5 and max(gains) > 4
 
 
+def test_dye_never_hides_the_vessels_of_an_angiogram():
+    xy = np.column_stack([np.full(600, 40.5), np.arange(600)])
+    truth = Centerlines(xy, np.tile([0, 1.0], (600, 1)), np.full(600, 8.0))
+    pixels, random = np.full((600, 100, 3), 60, np.float32), np.random.default_rng(0)
+    pixels[:, 37:45] = 150
+    for _ in range(20):
+        profile = dye(pixels, truth, random)[300, :, 0]
+        assert profile[40] > 2.5 * profile[0]
+
+
 def test_labels_move_with_their_views(folders, monkeypatch):
     monkeypatch.setattr("raypipe.training.views._SHINES", ())  # which make a vessel's centre bright
     monkeypatch.setattr("raypipe.training.views._DYED_SHARE", 0)
