@@ -163,7 +163,7 @@ def from_labels(case, row):
     grain = np.random.default_rng(0).integers(0, 12, mask.shape, np.uint8)  # a flat picture is not gradable
     picture = referee.read_binary(case.mask) * (160 + grain - np.uint8(50) * mask)
     picture = cv2.GaussianBlur(picture, (0, 0), 1)
-    result = raypipe.extract(picture, method="frangi")  # the default loses a third of so stark a picture
+    result = raypipe.extract(picture, method="frangi")  # which shares no errors with the default
     vessels = Vessels.of(result.points, result.segments, result.junctions)
     red, _, blue = np.moveaxis(read_image(case.artery_vein) > 127, 2, 0)
     nearest = KDTree(np.argwhere(red != blue)[::7, ::-1]).query(as_xy(vessels.places))[1]

@@ -1,4 +1,4 @@
-# From the root of the checkout: docker build -f deploy/Dockerfile -t raypipe:0.7.1 .
+# From the root of the checkout: docker build -f deploy/Dockerfile -t raypipe:0.8.0 .
 FROM python:3.14.8-slim-bookworm
 
 COPY pyproject.toml constraints.txt README.md LICENSE /source/

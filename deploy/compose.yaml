@@ -3,7 +3,7 @@
 name: raypipe
 services:
   raypipe:
-    image: raypipe:0.7.1
+    image: raypipe:0.8.0
     build:
       context: ..
       dockerfile: deploy/Dockerfile

@@ -11,7 +11,7 @@ SHIPPED = Path(__file__).with_name("default-model.npz")
 SCREENED = Path(__file__).with_name("screened-model.npz")
 FORMERLY_SHIPPED = (
     SCREENED,
-    *(SHIPPED.with_name(f"default-{first}-model.npz") for first in ("0.2", "0.5", "0.6")),
+    *(SHIPPED.with_name(f"default-{first}-model.npz") for first in ("0.2", "0.5", "0.6", "0.7")),
 )
 
 

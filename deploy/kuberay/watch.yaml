@@ -29,7 +29,7 @@ spec:
                   - {key: karpenter.sh/capacity-type, operator: NotIn, values: [spot]}
       containers:
         - name: submitter
-          image: &image raypipe:0.7.1
+          image: &image raypipe:0.8.0
           securityContext: &unprivileged
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}

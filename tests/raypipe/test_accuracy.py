@@ -41,14 +41,23 @@ def test_the_referees_scores(referee, name, step, floors):
     assert all(figures[measure] >= floor for measure, floor in floors.items()), figures
 
 
-def test_vessels_that_a_dye_makes_twice_as_bright_as_the_retina_are_found(referee):
+@pytest.mark.parametrize(("dose", "blur", "floor"), [(0.7, 1, 0.92), (1.5, 0.4, 0.88)])
+def test_vessels_that_a_dye_makes_far_brighter_than_the_retina_are_found(referee, dose, blur, floor):
     case = referee["DATASETS"]["drive-training"]()[1]
     green, inside = read_image(case.image)[..., 1], referee["read_binary"](case.mask)
-    dye = cv2.GaussianBlur(referee["read_binary"](case.labels[0]).astype(np.float32), (0, 0), 1)
+    dye = cv2.GaussianBlur(referee["read_binary"](case.labels[0]).astype(np.float32), (0, 0), blur)
     grain = np.random.default_rng(0).normal(0, 2, green.shape)
-    angiogram = inside * (0.6 * green + 0.7 * np.median(green[inside]) * dye + grain)
+    angiogram = inside * (0.6 * green + dose * np.median(green[inside]) * dye + grain)
     result = raypipe.extract(angiogram.clip(0, 255).astype(np.uint8))
-    assert referee["figures"](count_centerlines(referee, result, case))["f1"] > 0.92
+    assert referee["figures"](count_centerlines(referee, result, case))["f1"] > floor
+
+
+def test_vessels_drawn_on_a_flat_retina_are_found(referee):
+    case = referee["DATASETS"]["hrf-training"]()[0]
+    drawn, inside = (referee["read_binary"](path) for path in (case.labels[0], case.mask))
+    grain = np.random.default_rng(0).integers(0, 12, drawn.shape, np.uint8)
+    result = raypipe.extract(cv2.GaussianBlur(inside * (160 + grain - np.uint8(50) * drawn), (0, 0), 1))
+    assert referee["figures"](count_centerlines(referee, result, case))["f1"] > 0.93
 
 
 def test_a_camera_whose_colours_are_unlike_any_in_training_gives_the_same_vessels(referee):

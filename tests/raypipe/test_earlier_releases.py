@@ -28,7 +28,8 @@ def test_a_folder_of_the_first_release_goes_on_with_the_model_that_began_it(tmp_
 
 @pytest.mark.parametrize("model", [None, SHIPPED.with_name("papers-model.npz")])
 @pytest.mark.parametrize(
-    ("release", "digest"), [(1, "f621a25723b556ea"), (2, "e9838847e5eefc86"), (3, "226735b6b8ff1d88")]
+    ("release", "digest"),
+    [(1, "f621a25723b556ea"), (2, "e9838847e5eefc86"), (3, "226735b6b8ff1d88"), (4, "99ce0deaa9c64601")],
 )
 def test_a_folder_of_a_later_model_goes_on_with_it_beside_any_papers_arrays(
     tmp_path, run, found, model, release, digest

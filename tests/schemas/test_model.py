@@ -57,7 +57,7 @@ def test_a_model_of_format_1_opens_whole_and_is_checked_by_its_own_shapes(tmp_pa
         load_model(tmp_path / "cut.npz")
 
 
-@pytest.mark.parametrize(("path", "version"), list(zip(FORMERLY_SHIPPED[1:], (2, 2, 3), strict=True)))
+@pytest.mark.parametrize(("path", "version"), list(zip(FORMERLY_SHIPPED[1:], (2, 2, 3, 3), strict=True)))
 def test_an_earlier_model_opens_whole_and_gains_nothing(path, version):
     with np.load(path) as file:
         stored = dict(file)
