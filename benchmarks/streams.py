@@ -221,11 +221,13 @@ def compare(folder, arguments, extra):
             same.append(raypipe.compare(pixels, other))
             seconds = time.monotonic() - start
             misses.append(eyes.worst_miss(same[-1].motion, motion, pixels.shape))
+        hazy = [raypipe.compare(pixels, eyes.noisy(eyes.veiled(pixels), 2, 0)) for pixels in photographs]
         others = [raypipe.compare(*pair) for pair in itertools.pairwise(photographs)]
         changed = np.concatenate([result.changes["changed"] for result in same])
         print(
             f"{name}: matched {min(result.matched for result in same):.2f} or more, to {max(misses):.2f} px;",
-            f"median change at most {max(abs(result.median_percent) for result in same):.1f}%;",
+            f"median change at most {max(abs(result.median_percent) for result in same):.1f}%,",
+            f"and {max(abs(result.median_percent) for result in hazy):.1f}% under haze;",
             f"{changed.sum()} of {len(changed)} segments flagged; {seconds:.2f} s.",
             f"{sum(not result.same_eye for result in others)} of {len(others)} other eyes refused,",
             f"matched at most {max(result.matched for result in others):.2f}",

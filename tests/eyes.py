@@ -57,6 +57,12 @@ def lidded(frame, share):
     return frame
 
 
+def veiled(pixels):
+    """A colour photograph in which three tenths of the light are spread evenly over the field, as floats."""
+    inside = pixels[..., 0] > 40
+    return 0.7 * pixels + 0.3 * pixels[inside].mean(axis=0) * inside[..., None]
+
+
 def stretched(pixels, line, width, factor):
     """With the vessel of this (n, 2) centerline and width made `factor` times as wide."""
     line = np.column_stack(

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 import pyarrow as pa
-from scipy.optimize import brentq
 
 from raypipe.actors.sampling import green_of
-from raypipe.actors.tracking.centerlines import PIECE_POINTS, Centerlines, Sight, cut_pieces
-from raypipe.actors.tracking.gauging import FEWEST_FOR_BLUR, gauge
+from raypipe.actors.tracking.centerlines import PIECE_POINTS, Sight, cut_pieces
+from raypipe.actors.tracking.focus import blurred, equally_sharp
+from raypipe.actors.tracking.gauging import gauge
 from raypipe.actors.tracking.registration import Target
 from raypipe.actors.tracking.search import factors, search
 from raypipe.actors.tracking.warps import AFFINE, QUADRATIC, SIMILAR, Motion, Warp
@@ -20,8 +20,6 @@ _CHANCE, _LUCK = 0.25, 1.8  # different eyes match less than the first, plus the
 _TRIED = factors(180, zoom=2)
 _MESH = 8  # px between the places at which a warp is computed for resampling
 _WINDOWS = (0.7, 0.85, 1.0, 1.15, 1.3)
-_VARIED = 1.3  # wide vessels over thin ones, for their fading to tell the blur
-_MOST_SOFTENING = 3.0  # working px
 _SIGNIFICANT = 5.0  # standard errors
 _MEAN_SIGMAS = 1.2533  # a normal deviation, over its mean absolute value
 _LEAST_NOISE = 0.01  # of the width
@@ -64,7 +62,7 @@ def overlay(first: Sight, second: Sight, warp: Warp) -> np.ndarray:
     down, across = (np.arange(-1, side // _MESH + 2) * _MESH + (_MESH - 1) / 2 for side in (rows, columns))
     mesh = warp(across + 1j * down[:, None]).astype(np.complex64)
     places = cv2.resize(mesh[..., None].view(np.float32), None, fx=_MESH, fy=_MESH)[_MESH:, _MESH:]
-    pixels = _blurred(second.pixels, (warp.zoom**2 - 1) / 12)  # as much as the larger pixels would
+    pixels = blurred(second.pixels, (warp.zoom**2 - 1) / 12)  # as much as the larger pixels would
     return cv2.remap(pixels, places[:rows, :columns], None, cv2.INTER_CUBIC)  # type: ignore[call-overload]
 
 
@@ -77,7 +75,7 @@ def measure_changes(first: Sight, second: Sight, warp: Warp, segments: pa.Table)
         return CHANGES.empty_table()
     first, second = (sight._replace(pixels=_green_in_16_bits(sight.pixels)) for sight in (first, second))
     summary = {**first.summary, "polarity": second.summary["polarity"]}
-    sights = _equally_sharp(first, Sight(overlay(first, second, warp), summary, first.points), pieces)
+    sights = equally_sharp(first, Sight(overlay(first, second, warp), summary, first.points), pieces)
 
     # (photographs, windows, Gauges, pieces). Beside another vessel a width can flip between two readings,
     # and cross-sections of several lengths bring that out.
@@ -98,32 +96,6 @@ def measure_changes(first: Sight, second: Sight, warp: Warp, segments: pa.Table)
     columns = [numbers, segments["vessel"].to_numpy()[numbers], middles.real, middles.imag, lengths, width]
     columns += [width + change, change, 100 * change / width, noise, np.abs(change) > _SIGNIFICANT * noise]
     return pa.Table.from_arrays(columns, schema=CHANGES)
-
-
-def _equally_sharp(first: Sight, second: Sight, pieces: Centerlines) -> tuple[Sight, Sight]:
-    """Soften the sharper of two photographs that lie over each other.
-
-    Focus and resolution widen thin vessels. They also fade them more than wide ones, which shows by how much.
-    """
-    widths = pieces.widths[:, 0]
-    thin, wide = widths <= np.quantile(widths, 0.4), widths >= np.quantile(widths, 0.7)
-
-    def softened(variance: float) -> tuple[Sight, Sight]:
-        """A positive variance, in px², softens the first photograph, and a negative one the second."""
-        return (
-            first._replace(pixels=_blurred(first.pixels, variance)),
-            second._replace(pixels=_blurred(second.pixels, -variance)),
-        )
-
-    def fading(variance: float) -> float:
-        before, after = (gauge(sight, pieces).contrasts for sight in softened(variance))
-        return float(np.nanmedian((before / after)[thin]) / np.nanmedian((before / after)[wide]) - 1)
-
-    if len(widths) < 2 * FEWEST_FOR_BLUR or np.quantile(widths, 0.85) < _VARIED * np.quantile(widths, 0.2):
-        return first, second
-    start = fading(0)
-    most = np.sign(start) * (_MOST_SOFTENING / first.summary["scale"]) ** 2
-    return softened(brentq(fading, 0, most, xtol=abs(most) / 500) if start * fading(most) < 0 else 0)
 
 
 def _noise(changes: np.ndarray, members: np.ndarray, unsureness: np.ndarray) -> np.ndarray:
@@ -147,7 +119,3 @@ def _green_in_16_bits(pixels: np.ndarray) -> np.ndarray:
     """Resampling and softening then add no rounding."""
     green = green_of(pixels)
     return green.astype(np.uint16) * np.uint16(256 if green.dtype == np.uint8 else 1)
-
-
-def _blurred(pixels: np.ndarray, variance: float) -> np.ndarray:
-    return cv2.GaussianBlur(pixels, (0, 0), np.sqrt(variance)) if variance > 0 else pixels

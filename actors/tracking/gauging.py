@@ -25,6 +25,13 @@ class Gauges(NamedTuple):
     contrasts: np.ndarray  # depth over the background's brightness
 
 
+class Shading(NamedTuple):
+    """One value for each piece."""
+
+    contrasts: np.ndarray
+    backgrounds: np.ndarray
+
+
 def gauge(sight: Sight, pieces: Centerlines) -> Gauges:
     lines = pieces.flat()
     points = np.zeros((len(lines.places), COLUMNS), np.float32)
@@ -35,10 +42,15 @@ def gauge(sight: Sight, pieces: Centerlines) -> Gauges:
     measured = measure_widths(green, traces, STEP / sight.summary["scale"], sight.summary["polarity"])
     widths, shifts, _ = (values.reshape(-1, PIECE_POINTS) for values in measured)
     centres = pieces.places + 1j * pieces.tangents * np.nan_to_num(shifts)
-    aside = 1j * pieces.tangents * (pieces.widths + 2)
-    left, middle, right = (_sample(green, centres + way * aside).mean(axis=1) for way in (-1, 0, 1))
-    contrasts = np.abs(np.log((left + right + 2) / (2 * middle + 2)))
+    contrasts = shade(green, pieces._replace(places=centres)).contrasts
     return Gauges(_middle_mean(widths), np.where(contrasts > 0, contrasts, np.nan))
+
+
+def shade(green: np.ndarray, pieces: Centerlines) -> Shading:
+    aside = 1j * pieces.tangents * (pieces.widths + 2)
+    left, middle, right = (_sample(green, pieces.places + way * aside).mean(axis=1) + 1 for way in (-1, 0, 1))
+    backgrounds = (left + right) / 2
+    return Shading(np.abs(np.log(backgrounds / middle)), backgrounds)
 
 
 def blur_between(before: Gauges, after: Gauges, pieces: Centerlines) -> float:

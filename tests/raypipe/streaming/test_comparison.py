@@ -10,6 +10,7 @@ from pyarrow import csv
 
 import raypipe
 from raypipe.cli import main
+from raypipe.decoding import read_image
 from raypipe.schemas.streams import CHANGES
 from tests import eyes
 
@@ -63,6 +64,12 @@ def test_a_vessel_that_has_changed_stands_out(factor):
 def test_a_change_in_every_vessel_is_not_taken_for_focus():
     before, after = (eyes.noisy(eyes.vessels(factor, side=320), 1, 0) for factor in (1, 1.1))
     assert raypipe.compare(before, after).median_percent == pytest.approx(10, abs=2)
+
+
+@pytest.mark.parametrize("number", [2, 11, 13])
+def test_haze_is_not_taken_for_focus(shared, number):
+    clear = read_image(sorted((shared / "data/DRIVE/training/images").iterdir())[number])
+    assert abs(raypipe.compare(clear, eyes.noisy(eyes.veiled(clear), 1, 0)).median_percent) < 1.5
 
 
 def test_a_part_of_a_photograph_is_found_in_it_either_way_round_and_in_any_form():
